@@ -1,0 +1,27 @@
+"""Build reproducible TFDS and WebDataset shards from images, and read them back."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shardwright.errors import DataError, ShardwrightError, StorageError, UsageError
+
+if TYPE_CHECKING:
+    from shardwright.pipelines.build import build
+    from shardwright.reader import from_arrays, open
+
+__all__ = ["DataError", "ShardwrightError", "StorageError", "UsageError", "build", "from_arrays", "open"]
+
+_HOMES = {"build": "pipelines.build", "from_arrays": "reader", "open": "reader"}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `--help` pays for neither NumPy nor the codecs.
+    if name in _HOMES:
+        return getattr(import_module(f"shardwright.{_HOMES[name]}"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("shardwright")
+    raise AttributeError(f"module 'shardwright' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

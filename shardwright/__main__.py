@@ -1,0 +1,5 @@
+import sys
+
+from shardwright.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,172 @@
+"""The storage functions on a local disk."""
+
+import contextlib
+import ctypes
+import errno
+import heapq
+import itertools
+import json
+import os
+import shutil
+import stat as modes
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from shardwright.dataset.storage.paths import WHOLE, Entry, Range
+from shardwright.errors import MissingFileError, StorageError
+
+_ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
+_NAMES_IN_MEMORY = 500_000
+
+
+def _failure(action: str, path: str, error: OSError) -> StorageError:
+    if isinstance(error, StorageError):
+        return error
+    message = f"cannot {action} {path}: {error.strerror or error}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return StorageError(f"{message} The disk is full: free some space, and run the same command again.")
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return StorageError(f"{message} Check its permissions.")
+    return MissingFileError(message) if error.errno in _ABSENT else StorageError(message)
+
+
+@contextlib.contextmanager
+def _naming(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _failure(action, path, error) from error
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError as error:
+        raise _failure("read", path, error) from error
+
+
+def read_ranges(ranges: Sequence[Range]) -> list[bytes | None]:
+    found: list[bytes | None] = []
+    for path, group in itertools.groupby(ranges, key=lambda item: item[0]):
+        wanted = list(group)
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                found += [_read_range(descriptor, offset, length) for _, offset, length in wanted]
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            if error.errno not in _ABSENT:
+                raise _failure("read", path, error) from error
+            found += [None] * len(wanted)
+    return found
+
+
+def _read_range(descriptor: int, offset: int, length: int) -> bytes:
+    if offset == WHOLE:
+        offset, length = 0, os.fstat(descriptor).st_size
+    data = os.pread(descriptor, length, offset)
+    while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
+        data += more
+    return data
+
+
+def open_read(path: str) -> BinaryIO:
+    with _naming("read", path):
+        return open(path, "rb")
+
+
+@contextlib.contextmanager
+def create(path: str) -> Iterator[BinaryIO]:
+    folder = os.path.dirname(path)
+    partial = os.path.join(folder, f".{os.urandom(8).hex()}.partial")
+    try:
+        with _naming("write", path):
+            os.makedirs(folder or ".", exist_ok=True)
+            with open(partial, "wb") as file:
+                yield file
+            os.replace(partial, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        raise
+
+
+def stat(path: str) -> Entry | None:
+    try:
+        status = os.lstat(path)
+        is_link = modes.S_ISLNK(status.st_mode)
+        if is_link:
+            status = os.stat(path)
+    except ValueError:  # A NUL, which no file's name holds.
+        return None
+    except OSError as error:
+        if error.errno in _ABSENT:
+            return None
+        raise _failure("look at", path, error) from error
+    # A pipe or a device would block its reader, so it passes for an empty file.
+    size = status.st_size if modes.S_ISREG(status.st_mode) else 0
+    return Entry(
+        path.rpartition("/")[2], modes.S_ISDIR(status.st_mode), size, str(status.st_mtime_ns), is_link
+    )
+
+
+def list_dir(path: str) -> Iterator[Entry]:
+    with contextlib.suppress(MissingFileError), _naming("list", path):
+        for name in _sorted_names(path):
+            yield stat(f"{path}/{name}") or Entry(name, False, -1, "", True)
+
+
+def _sorted_names(path: str) -> Iterator[str]:
+    with os.scandir(path) as listing, contextlib.ExitStack() as stack:
+        names = (entry.name for entry in listing)
+        runs: list[Iterator[str]] = []
+        while len(run := sorted(itertools.islice(names, _NAMES_IN_MEMORY))) == _NAMES_IN_MEMORY:
+            spill = stack.enter_context(tempfile.TemporaryFile("w+"))
+            spill.writelines(json.dumps(name) + "\n" for name in run)
+            spill.seek(0)
+            runs.append(map(json.loads, spill))
+        yield from heapq.merge(run, *runs)
+
+
+def move_all(moves: Sequence[tuple[str, str]]) -> None:
+    for old, new in moves:
+        with _naming("move", old):
+            os.makedirs(os.path.dirname(new), exist_ok=True)
+            os.replace(old, new)
+
+
+def promote(folder: str, target: str, *, replace: bool) -> bool:
+    """Rename a folder in one step. False if the target holds files, unless it is to be replaced."""
+    with _naming("publish", target):
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        try:
+            os.rename(folder, target)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+            if not replace:
+                return False
+            if not _exchange(folder, target):
+                os.rename(target, f"{folder}.replaced")
+                os.rename(folder, target)
+    return True
+
+
+def _exchange(first: str, second: str) -> bool:
+    """Swap two folders atomically, where the system and the file system can."""
+    libc = ctypes.CDLL(None)
+    one, other, swap, current_folder = os.fsencode(first), os.fsencode(second), 2, -100
+    if hasattr(libc, "renameat2"):
+        return bool(libc.renameat2(current_folder, one, current_folder, other, swap) == 0)
+    return hasattr(libc, "renamex_np") and libc.renamex_np(one, other, swap) == 0
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(MissingFileError), _naming("delete", path):
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path)
+        else:
+            os.unlink(path)

@@ -1,0 +1,46 @@
+"""Paths and URLs as text, and what a store says about a file."""
+
+import os
+import re
+from typing import NamedTuple
+
+Range = tuple[str, int, int]
+"""(path, offset, length)."""
+
+WHOLE = -1
+"""As a range's offset: the whole file, whatever its length is by then."""
+
+_SCHEME = re.compile(r"[a-z][a-z0-9]+://")
+
+
+class Entry(NamedTuple):
+    name: str
+    is_dir: bool
+    size: int = 0
+    modified: str = ""  # Changes when the file does: a time, or the store's own tag.
+    is_link: bool = False
+
+
+def is_url(path: str) -> bool:
+    return path[:1] != "/" and _SCHEME.match(path) is not None
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """The form that means the same on every worker, with no slash at its end."""
+    text = os.fspath(path).removeprefix("file://")
+    return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def join(folder: str, *parts: str) -> str:
+    return "/".join((folder.rstrip("/"), *filter(None, parts))) or "/"
+
+
+def name(path: str) -> str:
+    return path.rpartition("/")[2] if is_url(path) else os.path.basename(path)
+
+
+def parent(path: str) -> str:
+    """The folder above. That of a root or of a bucket is itself."""
+    if not is_url(path):
+        return os.path.dirname(path)
+    return path.rpartition("/")[0] if path.count("/") > 2 else path

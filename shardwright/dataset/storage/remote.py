@@ -1,0 +1,178 @@
+"""The storage functions on S3, GCS and HTTP, through fsspec.
+
+Only fsspec's single-file calls are used: the others expand `[`, `*` and `?` in names.
+"""
+
+import asyncio
+import contextlib
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, BinaryIO, TypeVar, cast
+
+from shardwright.dataset.storage import clients
+from shardwright.dataset.storage.clients import call, filesystem, is_http, retrying, wait
+from shardwright.dataset.storage.paths import WHOLE, Entry, Range, join, name
+from shardwright.errors import MissingFileError, StorageError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_AT_ONCE = 32
+_LONGEST_REQUEST = 8 << 20
+# Between two images lie a tar's headers and labels. Fetching those is cheaper than another request.
+_GAP = 4096
+
+
+def concurrently(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return list(pool.map(function, items))
+
+
+def read(path: str) -> bytes:
+    return bytes(wait(path, retrying("read", path, lambda: clients.get(path, WHOLE, 0))))
+
+
+def read_ranges(ranges: Sequence[Range]) -> list[bytes | None]:
+    found: list[bytes | None] = [None] * len(ranges)
+
+    async def fetch(slots: asyncio.Semaphore, members: list[int]) -> None:
+        path, start, _ = ranges[members[0]]
+        length = max(ranges[i][1] + ranges[i][2] for i in members) - start
+        async with slots:
+            try:
+                data = await retrying("read", path, lambda: clients.get(path, start, length))
+            except MissingFileError:
+                return
+        for i in members:
+            _, offset, size = ranges[i]
+            found[i] = data if offset == WHOLE else data[offset - start : offset - start + size]
+
+    async def fetch_all() -> None:
+        slots = asyncio.Semaphore(_AT_ONCE)
+        tasks = [asyncio.ensure_future(fetch(slots, members)) for members in _requests(ranges)]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    for scheme in {path.partition("://")[0]: path for path, _, _ in ranges}.values():
+        filesystem(scheme)  # A client cannot be made from inside the event loop.
+    if ranges:
+        wait(ranges[0][0], fetch_all())
+    return found
+
+
+def _requests(ranges: Sequence[Range]) -> list[list[int]]:
+    """Positions in `ranges`, grouped so that each group is one stretch of one file."""
+    groups: list[list[int]] = []
+    last_path, start, end = "", 0, 0
+    for i in sorted(range(len(ranges)), key=ranges.__getitem__):
+        path, offset, length = ranges[i]
+        if (
+            path == last_path
+            and start != WHOLE
+            and offset <= end + _GAP
+            and offset - start < _LONGEST_REQUEST
+        ):
+            groups[-1].append(i)
+            end = max(end, offset + length)
+        else:
+            groups.append([i])
+            last_path, start, end = path, offset, offset + length
+    return groups
+
+
+class _RangeFile(io.RawIOBase):
+    """A seekable file whose every read is a retried request."""
+
+    def __init__(self, path: str, size: int) -> None:
+        self._path, self._size, self._position = path, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readall(self) -> bytes:
+        return self.read(max(0, self._size - self._position))
+
+    def readinto(self, buffer: Any) -> int:
+        length = min(len(buffer), self._size - self._position)
+        if length <= 0:
+            return 0
+        [data] = read_ranges([(self._path, self._position, length)])
+        if data is None:
+            raise MissingFileError(f"cannot read {self._path}: it is no longer there.")
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def open_read(path: str) -> BinaryIO:
+    entry = stat(path)
+    if entry is None or entry.is_dir:
+        raise MissingFileError(f"cannot read {path}: no such file.")
+    return cast(BinaryIO, io.BufferedReader(_RangeFile(path, entry.size), 4 << 20))
+
+
+@contextlib.contextmanager
+def create(path: str) -> Iterator[BinaryIO]:
+    # An upload from a finished local file can be retried, and never commits half of one.
+    if is_http(path):
+        raise StorageError(f"cannot write {path}: HTTP is for reading. Write to a folder, s3:// or gs://.")
+    with tempfile.NamedTemporaryFile(prefix="shardwright-") as file:
+        yield cast(BinaryIO, file)
+        file.flush()
+        call("write", path, lambda fs: fs._put_file(file.name, path))
+
+
+def stat(path: str) -> Entry | None:
+    try:
+        return _entry(name(path), call("look at", path, lambda fs: clients.info(path)))
+    except MissingFileError:
+        return None
+
+
+def _entry(entry_name: str, info: dict[str, Any]) -> Entry:
+    if info["type"] == "directory":
+        return Entry(entry_name, True)
+    tag = info.get("ETag") or f"{info.get('generation', '')}:{info.get('md5Hash', '')}"
+    return Entry(entry_name, False, int(info.get("size") or 0), str(tag))
+
+
+def list_dir(path: str) -> Iterator[Entry]:
+    token = None
+    while True:
+        try:
+            page, token = call("list", path, lambda fs, token=token: clients.page(path, token))
+        except MissingFileError:
+            return
+        # Consoles make an empty object for each folder. It has the folder's own name.
+        yield from (_entry(entry_name, info) for entry_name, info in page if entry_name)
+        if not token:
+            return
+
+
+def move_all(moves: Sequence[tuple[str, str]]) -> None:
+    concurrently(lambda move: call("copy", move[0], lambda fs: fs._cp_file(*move)), moves)
+
+
+def remove(path: str) -> None:
+    def files(folder: str) -> Iterator[str]:
+        for entry in list_dir(folder):
+            yield from files(join(folder, entry.name)) if entry.is_dir else [join(folder, entry.name)]
+
+    def delete(file: str) -> None:
+        with contextlib.suppress(MissingFileError):
+            call("delete", file, lambda fs: fs._rm_file(file))
+
+    concurrently(delete, list(files(path)) or [path])

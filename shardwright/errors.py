@@ -1,0 +1,21 @@
+"""The errors that a user can act on. Each message names the file, the value and the way out."""
+
+
+class ShardwrightError(Exception):
+    """The base of every error that shardwright raises on purpose."""
+
+
+class UsageError(ShardwrightError, ValueError):
+    """A wrong call: an option, an argument or a path that cannot work."""
+
+
+class DataError(ShardwrightError):
+    """The data is damaged, ambiguous or past a limit."""
+
+
+class StorageError(ShardwrightError, OSError):
+    """A disk or a store failed. That says nothing about the data."""
+
+
+class MissingFileError(StorageError, FileNotFoundError):
+    """The store answered, and the file is not there."""

@@ -1,0 +1,1 @@
+"""Pixels: decode, resize and encode one image. Nothing here knows of datasets or of Beam."""

@@ -1,0 +1,41 @@
+"""Lanczos resizing: with SIMD where cykooz-resizer is installed, else with Pillow."""
+
+import threading
+
+import numpy as np
+
+try:
+    import cykooz_resizer as simd
+except ImportError:  # It has no wheel for Linux on ARM.
+    simd = None  # type: ignore[assignment]
+
+Size = tuple[int, int]
+"""(width, height)."""
+
+Box = tuple[float, float, float, float]
+"""(left, top, width, height), in pixels and their fractions."""
+
+RESIZER = "pillow" if simd is None else "cykooz-resizer"
+
+_thread = threading.local()
+
+
+def resize(pixels: np.ndarray, size: Size, box: Box | None = None) -> np.ndarray:
+    """An RGB array, or the `box` of it, at `size`. The GIL is released meanwhile."""
+    height, width = pixels.shape[:2]
+    left, top, box_width, box_height = box or (0, 0, width, height)
+    # Rounding may leave a box a hair outside the image, which both resizers refuse.
+    box_width, box_height = min(box_width, width - left), min(box_height, height - top)
+    if simd is None:
+        from PIL import Image
+
+        corners = (left, top, left + box_width, top + box_height)
+        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS, corners))
+    if not hasattr(_thread, "resizer"):
+        _thread.resizer = simd.Resizer()
+        _thread.options = simd.ResizeOptions(simd.ResizeAlg.convolution(simd.FilterType.lanczos3))
+    _thread.options.crop_box = simd.CropBox(left, top, box_width, box_height)
+    source = simd.ImageData(width, height, simd.PixelType.U8x3, pixels.tobytes())
+    target = simd.ImageData(*size, simd.PixelType.U8x3)
+    _thread.resizer.resize(source, target, _thread.options)
+    return np.frombuffer(target.get_buffer(), np.uint8).reshape(size[1], size[0], 3)

@@ -1,0 +1,7 @@
+"""The stated limits on input."""
+
+MAX_PIXELS = 250_000_000
+MAX_IMAGE_BYTES = 512 << 20
+MAX_ROW_BYTES = 16 << 20  # A sidecar, or one row of a table.
+MAX_NESTING = 100
+MAX_CLASSES = 1_000_000
