@@ -1,0 +1,64 @@
+"""Lists of class names: the file of `--classes`, and those that containers bring."""
+
+import re
+from collections.abc import Iterable
+
+from shardwright.dataset import storage
+from shardwright.errors import DataError, UsageError
+from shardwright.limits import MAX_CLASSES
+from shardwright.sources import text
+from shardwright.sources.fields import clean_label
+
+
+def read_classes(path: str) -> tuple[str, ...]:
+    """The names in a file that has one a line. Blank lines do not count."""
+    path = storage.absolute(path)
+    entry = storage.stat(path)
+    if entry is None or entry.is_dir:
+        raise UsageError(f"--classes {path}: no such file. Give a text file with one class name a line.")
+    lines: dict[str, int] = {}
+    for number, name in enumerate(_lines(path), 1):
+        if name and lines.setdefault(name, number) != number:
+            raise DataError(
+                f"{path} names the class {name!r} twice, on lines {lines[name]} and {number}. Remove one."
+            )
+    if not lines:
+        raise DataError(f"{path} names no class. Write one class name a line.")
+    return tuple(lines)
+
+
+def container_classes(path: str) -> tuple[str, ...] | None:
+    """The names that a container's indexes stand for, if the file is there. TF-Slim's `0:daisy` works."""
+    entry = storage.stat(path)
+    if entry is None or entry.is_dir:
+        return None
+    names = _lines(path)
+    while names and not names[-1]:
+        names.pop()
+    if all(re.match(rf"{index}\s*:", name) for index, name in enumerate(names)):
+        names = [name.partition(":")[2] for name in names]
+    return distinct(names) or None
+
+
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
+    """A name for each index. A blank or repeated one (ImageNet has two cranes) gets its index added."""
+    found: dict[str, None] = {}
+    for index, raw in enumerate(names):
+        name = " ".join(clean_label(raw).splitlines())
+        while not name or name in found:
+            name = f"{name} ({index})".lstrip()
+        found[name] = None
+    return tuple(found)
+
+
+def _lines(path: str) -> list[str]:
+    try:
+        content, _ = text.decode(storage.read(path))
+    except UnicodeError as error:
+        raise DataError(f"{path} {text.UNREADABLE}. Save it as UTF-8.") from error
+    if "\0" in content:
+        raise DataError(f"{path} {text.UNREADABLE}. Save it as UTF-8, with one class name a line.")
+    names = [clean_label(line) for line in content.splitlines()]
+    if len(names) - names.count("") > MAX_CLASSES:
+        raise DataError(f"{path} names more than {MAX_CLASSES:,} classes, which is the limit.")
+    return names
