@@ -6,7 +6,7 @@ Companion = tuple[str, str, int, int]
 """(extension, path, offset, length) of a file that travels with a sample. See `layout.COMPANION`."""
 
 RawLayout = tuple[int, int, int, bool]
-"""(height, width, channels, planar) of bare 8-bit pixels. Channels are 1, 2, 3 or 4; the 2nd of 2 is alpha."""
+"""(height, width, channels, planar) of bare 8-bit pixels. With 2 or 4 channels, the last is alpha."""
 
 
 class Sample(NamedTuple):

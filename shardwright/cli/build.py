@@ -1,0 +1,155 @@
+"""`shardwright build`."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from shardwright.cli import summary, text
+from shardwright.cli.progress import Progress
+from shardwright.inspect.info import describe
+from shardwright.options import Options
+
+if TYPE_CHECKING:
+    from shardwright.pipelines.build import Outcome
+
+# A flag with no placeholder takes no value.
+_FLAGS = {
+    "the dataset": (
+        ("--name", "NAME", "default: SOURCE's own name, made valid for TFDS"),
+        ("--version", "X.Y.Z", "default: 1.0.0"),
+        ("--overwrite", "", "replace this version, once the new one is complete"),
+        ("--formats", "LIST", "default: tfrecord,webdataset"),
+        ("--shard-size", "SIZE", "the most that a shard holds; default: 256MB"),
+        ("--samples-per-shard", "N", "the most samples that a shard holds"),
+        ("--seed", "N", "sets the order of samples; default: 0"),
+    ),
+    "images": (
+        (
+            "--resize",
+            "N|WxH",
+            "shorter side at most N, never enlarged; or exactly W x H; default: keep the size",
+        ),
+        ("--fit", "HOW", "for WxH: crop (default), pad or stretch"),
+        ("--format", "FORMAT", "auto (default: png if every image is lossless, else jpeg), jpeg or png"),
+        ("--quality", "N", "of JPEGs that are encoded anew; default: 90"),
+    ),
+    "labels and splits": (
+        ("--labels", "FILE", "a label table: CSV, TSV, JSON Lines, a JSON list or `path label` lines"),
+        ("--classes", "FILE", "class names in order, one a line"),
+        ("--id-field", "F", "the field that holds a sample's id"),
+        ("--image-field", "F", "the field that holds the image or its path"),
+        ("--label-field", "F", "the field that holds the label"),
+        ("--companion", "END", "an image such as mask.png that travels with its sample; may be repeated"),
+        ("--splits", "SHARES", "divide train by a hash of the id, such as train=0.8,val=0.2"),
+        ("--group-by", "FIELD", "keep samples that share this field in one split"),
+        ("--stratify", "", "exact shares in each class; a sample may then move when others are added"),
+    ),
+    "running": (
+        ("--max-errors", "N|P%", "how many bad samples may be set aside; default: 1%%"),
+        ("--workers", "N", "default: every core"),
+        ("--no-cache", "", "neither use nor keep prepared images"),
+        ("--dry-run", "", "say what was found, with no image decoded and nothing written"),
+        ("--json", "", "print one JSON object"),
+        ("--runner", "NAME", "DirectRunner (default), FlinkRunner, DataflowRunner or PortableRunner"),
+    ),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s SOURCE OUT [options] [Beam's pipeline options]"
+    parser.add_argument(
+        "source", metavar="SOURCE", help="images, a label table or a dataset; a path or a URL"
+    )
+    parser.add_argument("out", metavar="OUT", help="a folder, s3:// or gs://; the result is OUT/NAME/VERSION")
+    for title, flags in _FLAGS.items():
+        group = parser.add_argument_group(title)
+        for flag, placeholder, about in flags:
+            if placeholder:
+                action = "append" if flag == "--companion" else "store"
+                group.add_argument(flag, action=action, metavar=placeholder, help=about)
+            else:
+                group.add_argument(flag, action="store_true", help=about)
+
+
+def run(options: argparse.Namespace) -> int:
+    given = {name: getattr(options, name) for name in Options.__annotations__}
+    outcome = build(
+        options.source, options.out, given, options.runner, options.beam_args, verbose=options.verbose
+    )
+    if options.json:
+        text.print_json(_document(outcome))
+    else:
+        print_outcome(outcome)
+    return 0
+
+
+def build(*arguments: Any, verbose: bool) -> "Outcome":
+    """`run_build`, with its progress and its warnings shown."""
+    from shardwright.pipelines.build import run_build
+
+    with Progress() as progress:
+        outcome = run_build(*arguments, verbose=verbose, progress=progress, say=text.say)
+    for warning in outcome.warnings():
+        text.say(f"warning: {text.plain(warning)}")
+    return outcome
+
+
+def _counts(outcome: "Outcome") -> dict[str, int]:
+    result = outcome.result or {}
+    counts, shards = result["notes"]["count"], result["shards"]
+    kept = sum(entry["kept"] for entry in shards)
+    return {
+        "images_processed": counts.get("processed", 0),
+        "images_cached": counts.get("cached", 0),
+        "images_kept": kept,
+        "images_reencoded": sum(entry["shard"]["num_samples"] for entry in shards) - kept,
+    }
+
+
+def _document(outcome: "Outcome") -> dict[str, Any]:
+    if not (published := outcome.published):
+        return outcome.findings()
+    more = {
+        "source": outcome.job.source.kind,
+        "up_to_date": not published.is_new,
+        "warnings": published.warnings,
+    }
+    return describe(published.folder, published.manifest) | _counts(outcome) | more
+
+
+def _source_facts(outcome: "Outcome") -> list[tuple[str, str]]:
+    notes = (outcome.result or {})["notes"]
+    facts = [("source", outcome.job.source.kind)]
+    if fields := notes.get("field"):
+        facts.append(("fields", "; ".join(fields)))
+    if unused := notes.get("unused"):
+        common = sorted(unused.items(), key=lambda item: -item[1])
+        kinds = ", ".join(f"{count:,} {extension or 'with no extension'}" for extension, count in common[:10])
+        facts.append(("not used", f"{text.plural(sum(unused.values()), 'file')}: {kinds}"))
+    if outside := sum(notes.get("outside", {}).values()):
+        facts.append(("outside", f"{text.plural(outside, 'file')} read from outside SOURCE"))
+    return facts
+
+
+def print_outcome(outcome: "Outcome") -> None:
+    options, result, published = outcome.job.options, outcome.result, outcome.published
+    title = f"{options.name} {options.version}"
+    if result is None:
+        print(
+            f"The job for {title} was written down and not run, as Beam's options ask. Nothing was published."
+        )
+    elif published is None:
+        print(f"Dry run of {title}: no image was decoded, and nothing was written.")
+        rejects = [("", f"{source}: {reason}") for source, reason in result["first_rejects"]]
+        facts = [("format", result["schema"]["encoding"]), ("rejected", f"{result['num_rejected']:,} so far")]
+        summary.print_facts([*_source_facts(outcome), *facts, *rejects])
+        rows = [(name, split["num_samples"]) for name, split in result["splits"].items()]
+        print(f"\n{text.table(('split', 'samples'), rows)}\n")
+        print(summary.classes_table(result["classes"], result["splits"]))
+    else:
+        print(
+            f"Built {title} in" if published.is_new else f"{title} is up to date in",
+            text.plain(published.folder),
+        )
+        images = "{images_kept:,} kept as they were, {images_reencoded:,} re-encoded; {images_cached:,} from the cache"
+        facts = [*_source_facts(outcome), ("images", images.format(**_counts(outcome)))]
+        summary.print_dataset(published.folder, published.manifest, facts)

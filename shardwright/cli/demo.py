@@ -1,0 +1,67 @@
+"""`shardwright demo`."""
+
+import argparse
+import json
+import os
+import random
+
+from shardwright.cli import build, text
+from shardwright.errors import UsageError
+
+_CORNERS = {"circle": 48, "square": 4, "triangle": 3}
+_COUNTS = {"train": 192, "val": 48}
+_MARK = ".drawn-by-shardwright-demo"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "out", metavar="OUT", nargs="?", default="shardwright-demo", help="default: shardwright-demo"
+    )
+
+
+def draw_source(raw: str) -> None:
+    """Shapes on coloured ground, each with a JSON sidecar. Every run draws the same."""
+    from PIL import Image, ImageDraw
+
+    if os.path.isdir(raw) and os.listdir(raw) and not os.path.exists(os.path.join(raw, _MARK)):
+        raise UsageError(f"{raw} holds files that the demo did not draw. Give another OUT.")
+    os.makedirs(raw, exist_ok=True)
+    open(os.path.join(raw, _MARK), "w").close()
+    chance = random.Random(0)
+    for split, count in _COUNTS.items():
+        os.makedirs(os.path.join(raw, split), exist_ok=True)
+        for number in range(1, count + 1):
+            label = list(_CORNERS)[number % len(_CORNERS)]
+            width, height = chance.randint(120, 160), chance.randint(100, 140)
+            ground = Image.frombytes("RGB", (3, 3), bytes(chance.randint(150, 255) for _ in range(27)))
+            image = ground.resize((width, height), Image.Resampling.BICUBIC)
+            centre = (width / 2 + chance.uniform(-12, 12), height / 2 + chance.uniform(-8, 8))
+            ink = (chance.randint(0, 140), chance.randint(0, 140), chance.randint(0, 140))
+            radius, turn = chance.uniform(24, 40), chance.randrange(360)
+            ImageDraw.Draw(image).regular_polygon((centre, radius), _CORNERS[label], turn, ink)
+            stem = os.path.join(raw, split, f"{number:06d}")
+            image.save(f"{stem}.jpg", quality=92)
+            with open(f"{stem}.json", "w") as file:
+                json.dump(
+                    {"id": f"{split}{number:04d}", "image_path": f"{number:06d}.jpg", "label_name": label},
+                    file,
+                )
+
+
+def run(options: argparse.Namespace) -> int:
+    import shardwright
+    from shardwright.dataset import storage
+
+    if storage.is_url(options.out):
+        raise UsageError(f"the demo draws its images on disk, so OUT cannot be {options.out}. Give a folder.")
+    raw = os.path.join(options.out, "raw")
+    draw_source(raw)
+    text.say(f"Drew {sum(_COUNTS.values())} images with JSON labels. Running:")
+    text.say(f"  shardwright build {raw} {options.out} --name shapes --resize 96")
+    outcome = build.build(raw, options.out, {"name": "shapes", "resize": 96}, verbose=options.verbose)
+    build.print_outcome(outcome)
+    train = shardwright.open(os.path.join(options.out, "shapes"), split="train")
+    batches = list(train.shuffle(seed=0).crop(96).batch(32))
+    images, labels = batches[0]["image"], batches[0]["label"]
+    print(f"\nRead back {len(batches)} shuffled batches: images {images.shape}, labels {labels.shape}.")
+    return 0

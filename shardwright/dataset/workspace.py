@@ -1,0 +1,80 @@
+"""`OUT/.shardwright/`: the cache, and a folder for each run that says whose it is."""
+
+import contextlib
+import os
+import socket
+
+from shardwright.dataset import layout, storage
+from shardwright.errors import StorageError, UsageError
+
+_OWNER = "owner"
+
+
+def cache_folder(out: str) -> str:
+    return storage.join(out, layout.PRIVATE, "cache")
+
+
+def run_folder(out: str, name: str = "") -> str:
+    return storage.join(out, layout.PRIVATE, "runs", name)
+
+
+def _machine() -> str:
+    """A process id means something only on one host, and in one container."""
+    try:
+        return f"{socket.gethostname()}/{os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return socket.gethostname()
+
+
+def signature() -> bytes:
+    return f"{os.getpid()} {_machine()}".encode()
+
+
+def is_alive(signed: bytes) -> bool | None:
+    """Whether the process that wrote a signature still runs. None where this machine cannot tell."""
+    pid, _, machine = signed.decode(errors="replace").partition("\n")[0].partition(" ")
+    if machine != _machine() or not pid.isdecimal():
+        return None
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+def claim(folder: str) -> None:
+    storage.write(storage.join(folder, _OWNER), signature())
+
+
+def _runs(out: str) -> list[tuple[str, bool | None]]:
+    folders = [run_folder(out, entry.name) for entry in storage.list_dir(run_folder(out))]
+    owners = storage.read_ranges([(storage.join(folder, _OWNER), storage.WHOLE, 0) for folder in folders])
+    return [(folder, is_alive(owner or b"")) for folder, owner in zip(folders, owners)]
+
+
+def sweep(out: str) -> None:
+    """Delete what killed runs on this machine left behind."""
+    for folder, alive in _runs(out):
+        if alive is False:
+            discard(folder)
+
+
+def discard(folder: str) -> None:
+    with contextlib.suppress(
+        StorageError
+    ):  # Litter harms no build, and must not hide the error that left it.
+        storage.remove(folder)
+
+
+def clean(out: str) -> int:
+    """Delete the cache and all unfinished work. Gives the number of bytes freed."""
+    if storage.stat(out) is None:
+        raise UsageError(f"there is no {out}. Give the OUT of a build.")
+    if any(alive for _, alive in _runs(out)):
+        raise UsageError(f"a build into {out} is running. Clean when it has ended.")
+    private = storage.join(out, layout.PRIVATE)
+    freed = sum(max(entry.size, 0) for _, entry in storage.walk(private))
+    storage.remove(private)
+    return freed

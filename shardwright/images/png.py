@@ -1,0 +1,68 @@
+"""PNG's structure. Pillow skips the checksums of the pixel data, and TensorFlow does not."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+from shardwright.images.header import Header, check_size, exif_orientation
+from shardwright.images.recipe import BadImage
+
+MAGIC = b"\x89PNG\r\n\x1a\n"
+_CHANNELS = {0: 1, 2: 3}  # By colour type: grey, and RGB.
+_BARE = {b"IHDR", b"IDAT", b"IEND"}
+_SMALL = 1 << 20
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    view, position, kind = memoryview(data), len(MAGIC), b""
+    while kind != b"IEND":
+        end = position + 8 + int.from_bytes(view[position : position + 4])
+        if end + 4 > len(data):
+            raise BadImage("truncated PNG: the file ends before the image does")
+        kind = data[position + 4 : position + 8]
+        if zlib.crc32(view[position + 4 : end]) != int.from_bytes(view[end : end + 4]):
+            raise BadImage(f"damaged PNG: the chunk at byte {position} fails its checksum")
+        yield kind, view[position + 8 : end]
+        position = end + 4
+
+
+def read_header(data: bytes) -> Header:
+    if len(data) >= 24 and data[12:16] == b"IHDR":
+        check_size(*struct.unpack_from(">II", data, 16))
+    chunks = dict(_chunks(data))
+    if data[12:16] != b"IHDR" or len(chunks[b"IHDR"]) != 13:
+        raise BadImage("damaged PNG: it has no header")
+    width, height, depth, colour = struct.unpack_from(">IIBB", data, 16)
+    orientation = exif_orientation(bytes(chunks[b"eXIf"])) if b"eXIf" in chunks else 1
+    portable = depth == 8 and colour in _CHANNELS and b"tRNS" not in chunks and b"acTL" not in chunks
+    return Header(width, height, orientation, portable)
+
+
+def is_plainly_sound(data: bytes, header: Header) -> bool:
+    """Whether a small, bare, portable PNG inflates to just its rows. That costs far less than a decode.
+
+    False is no verdict: the image must then be decoded.
+    """
+    row = 1 + header.width * _CHANNELS[data[25]]
+    if row * header.height > _SMALL or data[26:29] != b"\0\0\0":
+        return False
+    chunks = list(_chunks(data))
+    if any(kind not in _BARE for kind, _ in chunks):
+        return False
+    inflater = zlib.decompressobj()
+    try:
+        rows = inflater.decompress(b"".join(body for kind, body in chunks if kind == b"IDAT"), _SMALL + 1)
+    except zlib.error:
+        return False
+    return inflater.eof and len(rows) == row * header.height and max(rows[::row]) <= 4
+
+
+def encode(pixels: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    # Level 3 is within a few percent of the default's size on photos, in half the time.
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
+    return buffer.getvalue()

@@ -1,0 +1,30 @@
+"""What is done to each image, and by which codecs."""
+
+import contextlib
+import functools
+from dataclasses import dataclass
+from importlib import metadata, util
+
+HEIF = "pillow-heif"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    resize: int | tuple[int, int] | None = None  # The shorter side's limit, or (width, height).
+    fit: str = "crop"
+    encoding: str = "jpeg"
+    quality: int = 90
+
+
+class BadImage(Exception):
+    """The bytes are at fault. The message is the reason that goes into `rejected.jsonl`."""
+
+
+@functools.cache
+def codec_versions() -> dict[str, str]:
+    """The installed libraries on which the stored bytes depend."""
+    names = ["pillow", "simplejpeg", *(["cykooz-resizer"] if util.find_spec("cykooz_resizer") else [])]
+    versions = {name: metadata.version(name) for name in names}
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        versions[HEIF] = metadata.version(HEIF)
+    return versions

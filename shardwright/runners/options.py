@@ -1,0 +1,69 @@
+"""Which runner a build uses, and the checks on its options that need no Beam."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shardwright.dataset import storage
+from shardwright.errors import UsageError
+from shardwright.options import every_core
+
+LOCAL = "FnApiRunner"
+DATAFLOW = "DataflowRunner"
+FLINK = "FlinkRunner"
+PORTABLE = "PortableRunner"
+
+# DirectRunner would first try to download Prism. FnApiRunner is the direct runner that works offline.
+_NAMES = {
+    **dict.fromkeys(("direct", "local", "fnapi"), LOCAL),
+    "dataflow": DATAFLOW,
+    "flink": FLINK,
+    "portable": PORTABLE,
+    "prism": "PrismRunner",
+    "spark": "SparkRunner",
+}
+_CLUSTER_WORKERS = 64
+
+
+@dataclass(frozen=True)
+class Runner:
+    name: str
+    args: tuple[str, ...]  # Beam's own options.
+    workers: int | None  # As --workers gave it.
+    verbose: bool = False
+
+    def option(self, name: str) -> str | None:
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument(f"--{name}", dest="value", nargs="?", const="")
+        return parser.parse_known_args(self.args)[0].value
+
+    def parallelism(self) -> int:
+        """How many workers to cut the work for. It never changes the output."""
+        for name in ("direct_num_workers", "parallelism", "max_num_workers"):
+            if (value := self.option(name) or "").isdecimal() and int(value):
+                return int(value)
+        return self.workers or (_CLUSTER_WORKERS if self.name == DATAFLOW else every_core())
+
+
+def choose_runner(name: str | None, args: Sequence[str], workers: int | None, verbose: bool) -> Runner:
+    known = _NAMES.get((name or "direct").lower().removesuffix("runner"))
+    if known is None and "." not in (name or ""):
+        raise UsageError(
+            f"--runner cannot be {name!r}. Give DirectRunner, {FLINK}, {DATAFLOW} or {PORTABLE}."
+        )
+    runner = Runner(known or str(name), tuple(args), workers, verbose)
+    if runner.name == PORTABLE and not runner.option("job_endpoint"):
+        raise UsageError(f"{PORTABLE} needs the address of a job service. Add --job_endpoint HOST:PORT.")
+    if runner.name != DATAFLOW and runner.option("dry_run") is not None:
+        raise UsageError("--dry_run is Dataflow's option. Did you mean --dry-run?")
+    return runner
+
+
+def check_dataflow(runner: Runner, paths: dict[str, str | None]) -> None:
+    """`paths` are those that workers must reach, by the names that the user knows them by."""
+    for role, path in paths.items():
+        if path and not storage.is_url(path):
+            raise UsageError(f"Dataflow's workers cannot reach the local {role} {path}. Give a gs:// URL.")
+    for name, example in (("region", "us-central1"), ("project", "my-project")):
+        if not runner.option(name):
+            raise UsageError(f"Dataflow needs a {name}. Add --{name}, such as --{name} {example}.")
