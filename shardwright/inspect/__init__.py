@@ -1,0 +1,1 @@
+"""Looking inside a finished dataset: info, show, verify, report and diff."""
