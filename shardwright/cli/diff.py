@@ -1,0 +1,104 @@
+"""`shardwright diff`."""
+
+import argparse
+import json
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from shardwright.cli import text
+
+if TYPE_CHECKING:
+    from shardwright.inspect.catalog import Item
+    from shardwright.inspect.diff import Diff
+
+_SHOWN = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD", help="a dataset: OUT/NAME or OUT/NAME/VERSION")
+    parser.add_argument("new", metavar="NEW", help="the dataset to compare it with")
+    parser.add_argument("--json", action="store_true", help="print every change, as JSON")
+
+
+def run(options: argparse.Namespace) -> int:
+    from shardwright.inspect.catalog import Catalog
+    from shardwright.inspect.diff import compare
+
+    diff = compare(Catalog.open(options.old), Catalog.open(options.new))
+    if options.json:
+        text.print_json(diff.to_json())
+    else:
+        print("\n\n".join(_paragraphs(diff)))
+    return 0
+
+
+def _paragraphs(diff: "Diff") -> Iterator[str]:
+    yield " -> ".join(
+        text.plain(f"{side.manifest.name} {side.manifest.version} ({text.plural(len(side), 'sample')})")
+        for side in (diff.old, diff.new)
+    )
+    if diff.identical:
+        yield "The two are identical."
+        return
+    kinds = ("added", "removed", "relabelled", "changed", "moved")
+    if any(getattr(diff, kind) for kind in kinds):
+        yield ", ".join(f"{len(getattr(diff, kind)):,} {kind}" for kind in kinds)
+    else:
+        yield "No sample differs in split, label or image. Further fields and companions are not compared."
+    yield from _samples(diff)
+    if diff.recipe:
+        rows = [
+            (name, *(json.dumps(v, ensure_ascii=False) for v in pair)) for name, pair in diff.recipe.items()
+        ]
+        yield "Recipe\n" + text.table(("setting", "old", "new"), rows)
+    yield from _classes(diff)
+
+
+def _samples(diff: "Diff") -> Iterator[str]:
+    for title, side, numbers in (("Added", diff.new, diff.added), ("Removed", diff.old, diff.removed)):
+        if numbers:
+            rows = [(item.split, item.id, _label(item)) for item in map(side.__getitem__, numbers[:_SHOWN])]
+            yield _section(title, ("split", "id", "label"), rows, len(numbers))
+    for title, pairs, header, describe in (
+        ("Relabelled", diff.relabelled, "label", _label),
+        ("Changed images", diff.changed, "image", _image),
+        ("Moved", diff.moved, "split", lambda item: item.split),
+        ("Removed, and added again with the same image", diff.renamed, "sample", _sample),
+    ):
+        if pairs:
+            items = [(diff.old[before], diff.new[after]) for before, after in pairs[:_SHOWN]]
+            header_row = ("split", "id", f"old {header}", f"new {header}")
+            changes = [(new.split, new.id, describe(old), describe(new)) for old, new in items]
+            skip = {"split": 1, "sample": 2}.get(header, 0)  # Columns that the change itself shows.
+            yield _section(title, header_row[skip:], [row[skip:] for row in changes], len(pairs))
+
+
+def _classes(diff: "Diff") -> Iterator[str]:
+    if not diff.class_indexes:
+        return
+    rows = [
+        (name, *("-" if i is None else str(i) for i in pair)) for name, pair in diff.class_indexes.items()
+    ]
+    yield _section("Class indexes", ("class", "old", "new"), rows[:_SHOWN], len(rows))
+    if shifted := sum(None not in pair for pair in diff.class_indexes.values()):
+        yield (
+            f"{text.plural(shifted, 'class has', 'classes have')} a new index, so a model trained on the old "
+            "dataset predicts the wrong names.\nTo keep the order, build with --classes FILE."
+        )
+
+
+def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], total: int) -> str:
+    more = f"\n  and {total - len(rows):,} more; --json lists all" if total > len(rows) else ""
+    return f"{title}\n{text.table(header, rows)}{more}"
+
+
+def _label(item: "Item") -> str:
+    return "-" if item.label is None else item.label
+
+
+def _image(item: "Item") -> str:
+    return f"{item.width}x{item.height} {item.sha256.hex()[:8]}"
+
+
+def _sample(item: "Item") -> str:
+    return f"{item.split} {item.id} ({_label(item)})"
