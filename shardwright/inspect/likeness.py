@@ -1,0 +1,73 @@
+"""When two images count as the same picture: a small sketch to find suspects, a finer look to decide."""
+
+import functools
+
+import numpy as np
+
+from shardwright.inspect import pictures
+from shardwright.inspect.catalog import Item
+
+SKETCH = 8 * 8 * 3
+PORTRAIT = 64
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_SMALL = 32
+_BLANK = 6  # Of 255: how far a blank image may stray from smooth shading.
+# Copies of photos at 60% size and quality 60 differ by under 0.07 of their contrast (0.2 when shrunk with
+# no filter). Unrelated photos, pages of text and handwritten digits differ by 0.35 or more.
+_TOLERANCE = 0.2
+
+
+def sketch(item: Item, data: bytes) -> tuple[np.ndarray, bool]:
+    """The image's mean colours in an 8 x 8 grid, and whether it is too blank to be told from others."""
+    pixels = pictures.scaled(item, data, (_SMALL, _SMALL)).reshape(-1, 3).astype(np.float32)
+    shading = _shading()
+    blank = bool(np.abs(pixels - shading @ (shading.T @ pixels)).max() < _BLANK)
+    step = _SMALL // 8
+    sums = pixels.reshape(8, step, -1).sum(1).reshape(8, 8, step, 3).sum(2)
+    return (sums / step**2 + 0.5).astype(np.uint8).ravel(), blank
+
+
+@functools.cache
+def _shading() -> np.ndarray:
+    """An orthonormal basis of what lighting does to a plain surface: gradients and vignettes."""
+    y, x = np.mgrid[-1 : 1 : _SMALL * 1j, -1 : 1 : _SMALL * 1j].reshape(2, -1)
+    terms = [x**i * y**j for i in range(5) for j in range(5 - i)]
+    return np.linalg.qr(np.stack(terms, 1))[0].astype(np.float32)
+
+
+def portrait(item: Item, data: bytes) -> np.ndarray:
+    """The image in grey, 64 x 64."""
+    return (pictures.scaled(item, data, (PORTRAIT, PORTRAIT)) @ _LUMA + 0.5).astype(np.uint8)
+
+
+def suspect(first: np.ndarray, second: np.ndarray, side: np.ndarray) -> np.ndarray:
+    """For rows of sketches, which pairs are close. `side` is the least side of each pair's images."""
+    gap = (np.maximum(first, second) - np.minimum(first, second)).max(1)
+    return gap <= 16 + 900 / side  # JPEG smears colour over 16 pixels, which is much of a small image.
+
+
+def alike(first: np.ndarray, second: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """For stacks of portraits, which pairs are one picture. `sides` has a pair's two shorter sides a row."""
+    smaller = sides.min(1)
+    # Resizing loses the finest detail, so it is left out. Among tiny images of one size, such as
+    # digits, it is all that tells them apart.
+    cells = np.where(sides[:, 0] == sides[:, 1], np.maximum(smaller // 2, 32), smaller // 2)
+    grids = np.select([cells >= 64, cells >= 32, cells >= 16], [64, 32, 16], 8)
+    verdicts = np.zeros(len(sides), bool)
+    for grid in np.unique(grids).tolist():
+        chosen = grids == grid
+        one, other = _centred(first[chosen], grid), _centred(second[chosen], grid)
+        gap = one - other
+        # The worst spot counts too: two frames that share a background differ only where the subject is.
+        overall = gap.std(1) <= _TOLERANCE * np.maximum(one.std(1), other.std(1))
+        everywhere = np.abs(gap).max(1) <= _TOLERANCE * np.maximum(np.ptp(one, 1), np.ptp(other, 1))
+        verdicts[chosen] = overall & everywhere
+    return verdicts
+
+
+def _centred(portraits: np.ndarray, grid: int) -> np.ndarray:
+    pooling = np.repeat(np.eye(grid, dtype=np.float32), PORTRAIT // grid, 1)
+    pixels = portraits.astype(np.float32)
+    cells = (pixels if grid == PORTRAIT else pooling @ pixels @ pooling.T).reshape(len(portraits), -1)
+    return cells - cells.mean(1, keepdims=True)

@@ -1,0 +1,81 @@
+"""Everything that a report says about a dataset, as numbers."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from shardwright.dataset import layout, storage
+from shardwright.errors import DataError
+from shardwright.inspect import copies, parallel
+from shardwright.inspect.catalog import Catalog
+from shardwright.inspect.copies import Copies, Group
+
+_EXAMPLES = 5
+# What differs between rejects of one kind: quoted values, details in brackets or after a colon, numbers.
+_PARTICULARS = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\([^)]*\)|(?<=: ).+|\b[0-9][0-9,.x]*\b""", re.DOTALL)
+
+
+@dataclass
+class Rejects:
+    """Those that share a kind of reason."""
+
+    reason: str
+    count: int = 0
+    examples: list[tuple[str, str]] = field(default_factory=list)  # (source, full reason)
+
+
+@dataclass(frozen=True)
+class Survey:
+    catalog: Catalog
+    copies: Copies
+    class_counts: np.ndarray  # A row for each class, a column for each split.
+    rejects: list[Rejects]
+
+    def to_json(self) -> dict[str, Any]:
+        def listed(group: Group) -> list[dict[str, str]]:
+            return [self.catalog[number].reference() for number in group]
+
+        manifest = self.catalog.manifest
+        return {
+            "name": manifest.name,
+            "version": manifest.version,
+            "digest": manifest.digest,
+            "duplicates": [*map(listed, self.copies.duplicates)],
+            "leaks": [*map(listed, self.copies.leaks)],
+            "label_conflicts": [*map(listed, self.copies.label_conflicts)],
+            "blank": listed(self.copies.blank),
+            "rejects": {kind.reason: kind.count for kind in self.rejects},
+        }
+
+
+def survey(dataset: str, progress: parallel.OnProgress = parallel.quiet) -> Survey:
+    catalog = Catalog.open(dataset)
+    labels, classes = catalog.column("label"), len(catalog.manifest.classes)
+    # Moved up by one, so that the -1 of a sample with no label is counted apart.
+    counts = [
+        np.bincount(labels[s.start : s.stop] + 1, minlength=classes + 1)[1:] for s in catalog.spans().values()
+    ]
+    rejects = _rejects(catalog.folder) if catalog.manifest.num_rejected else []
+    return Survey(catalog, copies.find(catalog, progress), np.stack(counts, 1), rejects)
+
+
+def _rejects(folder: str) -> list[Rejects]:
+    path = storage.join(folder, layout.REJECTED)
+    kinds: dict[str, Rejects] = {}
+    for number, line in enumerate(storage.read(path).splitlines(), 1):
+        try:
+            reject = json.loads(line)
+            source, reason = str(reject["source"]), str(reject["reason"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise DataError(f"{path} is damaged at line {number}. Run `shardwright verify`.") from error
+        pattern = _PARTICULARS.sub("…", reason)
+        kind = kinds.setdefault(pattern, Rejects(reason))
+        if kind.reason != reason:
+            kind.reason = pattern
+        kind.count += 1
+        if len(kind.examples) < _EXAMPLES:
+            kind.examples.append((source, reason))
+    return sorted(kinds.values(), key=lambda kind: -kind.count)
