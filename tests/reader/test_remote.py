@@ -1,0 +1,145 @@
+"""Reading over HTTP from a loopback server that can misbehave."""
+
+import collections
+import contextlib
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from support import run_python
+
+import shardwright as sw
+from shardwright.dataset.storage import clients
+from shardwright.reader import pipeline
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        server, path = self.server, self.server.root / self.path.lstrip("/")
+        if not path.is_file():
+            return self.send_error(404)
+        data, is_shard = path.read_bytes(), "tfrecord" in path.name or path.suffix == ".tar"
+        wanted = server.ranges and re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        data = data[int(wanted[1]) : int(wanted[2]) + 1] if wanted else data
+        with server.changed:
+            server.log.append((path.name, len(data), is_shard))
+            server.changed.notify_all()
+            if is_shard:
+                server.changed.wait_for(lambda: len(server.shard_requests()) >= server.held_until, 60)
+            server.tries[self.path, self.headers.get("Range")] += 1
+            drop = is_shard and server.tries[self.path, self.headers.get("Range")] <= server.drops
+        self.send_response(206 if wanted else 200)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.close_connection = drop
+        with contextlib.suppress(ConnectionError):
+            self.wfile.write(data[: len(data) // 2] if drop else data)
+
+    def log_message(self, *_):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+    ranges = True
+    drops = 0  # So many times, each request for a shard is cut off half-way.
+    held_until = 0  # No shard is sent before so many requests for shards have come.
+
+    def __init__(self, root):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.root, self.url = root, f"http://127.0.0.1:{self.server_port}"
+        self.log, self.tries, self.changed = [], collections.Counter(), threading.Condition()
+
+    def shard_requests(self):
+        return [name for name, _, is_shard in self.log if is_shard]
+
+
+@pytest.fixture
+def server(photos, copy, monkeypatch):
+    monkeypatch.setattr(clients, "_FIRST_PAUSE", 0.001)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Server(copy(photos)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def contents(dataset, window=16, world=1, **options):
+    loader = sw.open(dataset, decode=False, **options).shard(world, world - 1).shuffle(window)
+    return [[values.tolist() for values in batch.values()] for batch in loader.batch(6, "pad").prefetch(2)]
+
+
+@pytest.mark.parametrize(("window", "world"), [(16, 1), (None, 1), (7, 3)])
+@pytest.mark.parametrize("read_bytes", [1, 8 << 20])
+def test_remote_batches_equal_local_ones_and_little_else_is_fetched(
+    server, photos, monkeypatch, window, world, read_bytes
+):
+    monkeypatch.setattr(pipeline, "_READ_BYTES", read_bytes)
+    batches = contents(server.url, window, world)
+    assert batches == contents(photos, window, world)
+    used = sum(len(image) for images, *_ in batches for image in images)
+    assert sum(size for _, size, _ in server.log) <= 1.1 * used
+
+
+def test_a_window_takes_a_request_a_shard_and_the_next_is_asked_for_meanwhile(server, monkeypatch):
+    monkeypatch.setattr(pipeline, "_READ_BYTES", 1)
+    server.held_until = 3  # The first window is the first two shards.
+    batches = iter(sw.open(server.url).shuffle(20).crop(8).batch(5))
+    next(batches)
+    assert len(server.shard_requests()) >= 3
+    assert len(list(batches)) == 9 and len(server.shard_requests()) == 5
+
+
+def test_a_dropped_connection_is_retried_and_then_named(server, photos):
+    server.drops = 2
+    assert contents(server.url) == contents(photos)
+    server.drops = 100
+    with pytest.raises(sw.StorageError, match=r"cannot read http.*tfrecord-0000.*Tried"):
+        contents(server.url)
+
+
+def test_a_server_that_ignores_range_needs_the_cache(server, photos, tmp_path):
+    server.ranges, server.drops = False, 1
+    with pytest.raises(sw.StorageError, match=r"ignores Range.*cache_dir"):
+        contents(server.url)
+    assert contents(server.url, cache_dir=tmp_path / "cache") == contents(photos)
+
+
+def test_a_missing_remote_shard_is_named_with_its_sample(server):
+    (server.root / "toy-train.tfrecord-00003-of-00005").unlink()
+    with pytest.raises(sw.DataError, match=r"sample '.*jpg': http.*tfrecord-00003-of-00005 is missing"):
+        contents(server.url)
+
+
+def test_ranks_on_one_host_download_each_file_once(server, photos, tmp_path):
+    code = """
+import json, sys
+import shardwright as sw
+loader = sw.open(sys.argv[1], cache_dir=sys.argv[2]).shard(3, int(sys.argv[3])).shuffle().crop(8).batch(4)
+print(json.dumps([name for batch in loader for name in batch["id"]]))
+"""
+    with ThreadPoolExecutor(3) as pool:
+        ranks = list(pool.map(lambda rank: run_python(code, server.url, tmp_path / "cache", rank), range(3)))
+    assert sorted(name for ids in ranks for name in ids) == sorted(s["id"] for s in sw.open(photos))
+    assert contents(server.url, cache_dir=tmp_path / "cache") == contents(photos)
+    fetched = [name for name, *_ in server.log if name != "manifest.json"]
+    assert len(fetched) == len(set(fetched)) == 10
+
+
+def test_a_damaged_copy_in_the_cache_is_fetched_again(server, photos, tmp_path):
+    contents(server.url, cache_dir=tmp_path / "cache")
+    for path in (tmp_path / "cache").iterdir():
+        path.write_bytes(path.read_bytes()[::-1])
+    assert contents(server.url, cache_dir=tmp_path / "cache") == contents(photos)
+    assert len(server.shard_requests()) == 10
+
+
+def test_a_cache_that_cannot_be_written_is_named(server, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(sw.StorageError, match="Choose another cache_dir"):
+        contents(server.url, cache_dir=tmp_path / "file")
