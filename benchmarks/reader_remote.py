@@ -1,0 +1,79 @@
+"""Windowed reading over loopback HTTP, with a delay added to each request, against the local disk."""
+
+import asyncio
+import functools
+import multiprocessing
+import socket
+import statistics
+import time
+
+import harness
+from aiohttp import web
+
+import shardwright as sw
+from shardwright.dataset import manifest
+
+
+def serve(listener, folder, delay, sent):
+    @web.middleware
+    async def delayed(request, handler):
+        await asyncio.sleep(delay)
+        return await handler(request)
+
+    async def count(_, response):
+        sent[0] += 1
+        sent[1] += response.content_length or 0
+
+    app = web.Application(middlewares=[delayed])
+    app.on_response_prepare.append(count)
+    app.router.add_static("/", folder)
+    web.run_app(app, sock=listener, print=None, access_log=None)
+
+
+def main():
+    parser = harness.arguments(__doc__, rounds=5)
+    parser.add_argument("dataset", help="a local dataset, built with --resize 256")
+    parser.add_argument("--delay", type=float, default=20, help="milliseconds added to each request")
+    parser.add_argument("--window", type=int, default=1000)
+    parser.add_argument("--ranks", type=int, default=1, help="read as the first of this many ranks")
+    options = parser.parse_args()
+    folder, _ = manifest.find(options.dataset)
+
+    def shuffled(path, **how):
+        return sw.open(path, **how).shard(options.ranks, 0).shuffle(options.window)
+
+    def epoch(path):
+        """Seconds from `open` to the last batch."""
+        start = time.perf_counter()
+        for _ in shuffled(path).resize(256).crop(224, random=True).batch(64).prefetch(2):
+            pass
+        return time.perf_counter() - start
+
+    used = sum(len(image) for batch in shuffled(folder, decode=False).batch(64) for image in batch["image"])
+    context = multiprocessing.get_context("spawn")
+    sent = context.Array("q", 2)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server = context.Process(
+            target=serve, args=(listener, folder, options.delay / 1000, sent), daemon=True
+        )
+        server.start()
+        sw.open(url)  # Waits for the server, and loads the HTTP client.
+        sent[:] = 0, 0
+        places = {"local": folder, "remote": url}
+        runs = harness.alternate(
+            {name: functools.partial(epoch, places[name]) for name in places}, options.rounds
+        )
+        server.terminate()
+        server.join()
+
+    print(harness.machine())
+    for name, seconds in runs.items():
+        print(f"  {name:<6}  {statistics.median(seconds):.2f} s an epoch")
+    print(f"Remote keeps {harness.ratio(runs['local'], runs['remote'])} of the local speed.")
+    requests, fetched = (total / options.rounds for total in sent)
+    print(f"An epoch makes {requests:.0f} requests, for {fetched / used:.3f} times the bytes of its images.")
+
+
+if __name__ == "__main__":
+    main()
