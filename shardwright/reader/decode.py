@@ -23,10 +23,12 @@ def decode(data: bytes, encoding: str, stored: Shape, wanted: View, out: np.ndar
     # The decoder shrinks by 2, 4 or 8 for free. While that leaves twice the target, no quality is lost.
     left, top, width, height = wanted.box
     room = min(height / wanted.shape[0], width / wanted.shape[1], min(stored) / 8)
-    factor = 8 if room >= 16 else 4 if room >= 8 else 2 if room >= 4 else 1
+    if room < 4:
+        return render(simplejpeg.decode_jpeg(data, buffer=_scratch(stored[0] * stored[1] * 3)), wanted, out)
+    factor = 8 if room >= 16 else 4 if room >= 8 else 2
     rows, columns = -(-stored[0] // factor), -(-stored[1] // factor)
-    least = {"min_height": rows, "min_width": columns} if factor > 1 else {}
-    pixels = simplejpeg.decode_jpeg(data, buffer=_scratch(rows * columns * 3), **least)
+    scratch = _scratch(rows * columns * 3)
+    pixels = simplejpeg.decode_jpeg(data, min_height=rows, min_width=columns, buffer=scratch)
     box = (left / factor, top / factor, width / factor, height / factor)
     return render(pixels, View(box, wanted.shape, wanted.flipped), out)
 

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import operator
 import os
 import threading
 from collections import defaultdict
@@ -41,6 +42,9 @@ class Locator:
     def __init__(self, files: Files, shards: list[Shard], kind: str) -> None:
         self._files, self._shards, self._kind = files, shards, kind
         self._starts = list(itertools.accumulate((shard.num_samples for shard in shards), initial=0))
+        place = (f"{kind}_offset", f"{kind}_length", f"{kind}_image", "image_length")
+        names = ("sha256", "label", "height", "width", *place)
+        self._columns = operator.itemgetter(*map((index.ROW.names or ()).index, names))
         self._checked: dict[int, index.Index | None] = {}
         self._spent = 0
         self._locks: dict[int, threading.Lock] = {}
@@ -48,32 +52,22 @@ class Locator:
     def __reduce__(self) -> tuple[Any, ...]:
         return Locator, (self._files, self._shards, self._kind)
 
-    def shard_of(self, position: int) -> int:
-        return bisect.bisect_right(self._starts, position) - 1
-
     def entries(self, indices: Sequence[int]) -> list[Entry]:
-        shards = [self.shard_of(position) for position in indices]
+        shards = [bisect.bisect_right(self._starts, position) - 1 for position in indices]
         self._check(
             {shard: position for shard, position in zip(shards, indices) if shard not in self._checked}
         )
-        found: dict[int, tuple[Any, str]] = {}
+        found: dict[int, Entry] = {}
         on_disk = defaultdict(list)
         for shard, position in zip(shards, indices):
             if (held := self._checked[shard]) is None:
                 on_disk[shard].append(position)
             else:
                 row = position - self._starts[shard]
-                found[position] = held.rows[row], held.id(row)
+                found[position] = Entry(shard, held.id(row), *self._columns(held.rows.item(row)))
         if on_disk:
             found.update(self._read_rows(on_disk))
-        names = ["sha256", "label", "height", "width"]
-        names += [f"{self._kind}_{part}" for part in ("offset", "length", "image")] + ["image_length"]
-        columns = [(index.ROW.names or ()).index(name) for name in names]
-        entries = []
-        for shard, position in zip(shards, indices):
-            row, sample_id = found[position]
-            entries.append(Entry(shard, sample_id, *map(row.item().__getitem__, columns)))
-        return entries
+        return [found[position] for position in indices]
 
     def _file(self, shard: int) -> File:
         return self._shards[shard].files[layout.INDEX]
@@ -107,7 +101,7 @@ class Locator:
             raise fault(f"number {position}", self._files.origin(file), state) from None
         return None
 
-    def _read_rows(self, positions: dict[int, list[int]]) -> dict[int, tuple[Any, str]]:
+    def _read_rows(self, positions: dict[int, list[int]]) -> dict[int, Entry]:
         paths = dict(zip(positions, self._files.paths(map(self._file, positions))))
         wanted = [(shard, position) for shard in positions for position in positions[shard]]
         size = index.ROW.itemsize
@@ -124,7 +118,10 @@ class Locator:
         rows = np.frombuffer(b"".join(read(spans)), index.ROW)
         texts = np.array([self._shards[shard].num_samples * size for shard, _ in wanted], np.uint64)
         ids = read(list(zip((texts + rows["text_offset"]).tolist(), rows["id_length"].tolist())))
-        return {position: (row, text.decode()) for (_, position), row, text in zip(wanted, rows, ids)}
+        return {
+            position: Entry(shard, text.decode(), *self._columns(row))
+            for (shard, position), row, text in zip(wanted, rows.tolist(), ids)
+        }
 
 
 def fault(sample: str, path: str, state: str) -> DataError:

@@ -28,8 +28,8 @@ def _mix(x: Any) -> Any:
     return x ^ x >> 31
 
 
-def hashed(key: int, *numbers: int) -> int:
-    """64 bits that look unrelated for any other key or numbers."""
+def hashed(key: int, *numbers: Any) -> Any:
+    """64 bits that look unrelated for any other key or numbers. Arrays of uint64 give an array."""
     for number in numbers:
         key = _mix(_mix(key & _MASK) ^ number)
     return key
@@ -78,9 +78,12 @@ class Order:
                 found += range(place, min(place + wanted, self.size))
         return found
 
-    def key(self, position: int, index: int) -> int:
-        """The source of all that is random about one sample in one epoch."""
-        return hashed(self.seed, _DRAW, position // self.size, index)
+    def keys(self, positions: list[int], indices: list[int]) -> list[int]:
+        """For each sample, the source of all that is random about it in its epoch."""
+        epochs = [position // self.size for position in positions]
+        if len(indices) == 1:  # NumPy takes longer to start than this takes to finish.
+            return [hashed(self.seed, _DRAW, epochs[0], indices[0])]
+        return hashed(self.seed, _DRAW, np.array(epochs, np.uint64), np.array(indices, np.uint64)).tolist()
 
 
 @functools.lru_cache(maxsize=16)

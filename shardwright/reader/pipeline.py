@@ -4,15 +4,14 @@ steps → read (ahead, if remote) → decode → sample maps → collate → bat
 """
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from shardwright.errors import ShardwrightError
 from shardwright.reader import structure, threads
 from shardwright.reader.arrays import Arrays
 from shardwright.reader.chain import Chain, Stage
@@ -25,13 +24,13 @@ _READ_SAMPLES = 4096
 _LARGEST_WINDOW = 512 << 20  # A window of more bytes than this is fetched a part at a time.
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
     """One step on its way through the pipeline."""
 
     step: Step
     positions: list[int]  # With padding.
     indices: list[int]
+    keys: list[int]
     records: list[Any] | None = None
     value: Any = None
 
@@ -106,7 +105,8 @@ def _work(chain: Chain, step: Step) -> Work:
             list(itertools.islice(itertools.cycle(values), chain.plan.batch))
             for values in (positions, indices)
         )
-    return Work(step, positions, indices)
+    keys = chain.order.keys(positions, indices) if chain.salts else [0] * len(indices)
+    return Work(step, positions, indices, keys)
 
 
 def _read_ahead(chain: Chain, works: Iterator[Work]) -> Generator[Work, None, None]:
@@ -128,21 +128,19 @@ def _read_ahead(chain: Chain, works: Iterator[Work]) -> Generator[Work, None, No
     with contextlib.closing(threads.ordered(chain.source.read, reads, at_once)) as fetched:
         records = itertools.chain.from_iterable(fetched)
         for work in works:
-            yield dataclasses.replace(work, records=list(itertools.islice(records, len(work.indices))))
+            yield work._replace(records=list(itertools.islice(records, len(work.indices))))
 
 
 def _decode(chain: Chain, work: Work, images: np.ndarray | None, part: slice) -> list[Any]:
     source, indices = chain.source, work.indices[part]
     records = source.read(indices) if work.records is None else work.records[part]
     outs = [None] * len(indices) if images is None else images[part]
-    return [
-        source.sample(record, chain.geometry, chain.order.key(position, index) if chain.salts else 0, out)
-        for record, position, index, out in zip(records, work.positions[part], indices, outs)
-    ]
+    jobs = zip(records, work.keys[part], outs)
+    return [source.sample(record, chain.geometry, key, out) for record, key, out in jobs]
 
 
 def _sample(chain: Chain, work: Work) -> Work:
-    return Work(work.step, work.positions, work.indices, value=_decode(chain, work, None, slice(1))[0])
+    return work._replace(records=None, value=_decode(chain, work, None, slice(1))[0])
 
 
 def _batch(chain: Chain, workers: int, decoder: Mapper, mappers: list[Mapper], work: Work) -> Work:
@@ -161,22 +159,19 @@ def _batch(chain: Chain, workers: int, decoder: Mapper, mappers: list[Mapper], w
         batch = structure.collate(samples, images)
     if chain.plan.remainder == "pad":
         batch = structure.with_mask(batch, np.arange(size) < len(work.step.positions))
-    return Work(work.step, work.positions, work.indices, value=batch)
+    return work._replace(records=None, value=batch)
 
 
 def _staged(chain: Chain, stage: Stage, work: Work) -> Work:
-    return dataclasses.replace(work, value=_call(chain, stage, work, (0, work.value)))
+    return work._replace(value=_call(chain, stage, work, (0, work.value)))
 
 
 def _call(chain: Chain, stage: Stage, work: Work, item: tuple[int, Any]) -> Any:
     slot, value = item
-    index = work.indices[slot]
     try:
-        return stage(value, chain.order.key(work.positions[slot], index) if chain.salts else 0)
+        return stage(value, work.keys[slot])
     except Exception as error:
-        whole = any(stage is other for other in chain.batch_stages)
-        with contextlib.suppress(Exception):
-            error.add_note(
-                f"Raised on {'the batch that starts with ' * whole}{chain.source.describe(index)}."
-            )
+        where = "the batch that starts with " if any(stage is other for other in chain.batch_stages) else ""
+        with contextlib.suppress(ShardwrightError):
+            error.add_note(f"Raised on {where}{chain.source.describe(work.indices[slot])}.")
         raise

@@ -91,17 +91,16 @@ class Shards:
         except DamagedFileError as error:
             entry = next(entry for entry in entries if self._shard_files[entry.shard] == error.args[0])
             raise self._fault(entry, "is damaged: it does not match the manifest") from None
-        # Sorted, so that each file is opened once and read forwards.
-        wanted = sorted({(entry.shard, *self._span(entry)) for entry in entries})
-        ranges = [(paths[shard], offset, length) for shard, offset, length in wanted]
-        found = dict(zip(wanted, storage.read_ranges(ranges)))
-        return [self._record(entry, found[(entry.shard, *self._span(entry))]) for entry in entries]
+        if self._fields:
+            wanted = [(paths[entry.shard], entry.offset, entry.length) for entry in entries]
+        else:
+            wanted = [(paths[entry.shard], entry.image_offset, entry.image_length) for entry in entries]
+        ranges = sorted(set(wanted))  # So each file is opened once, and read forwards.
+        found = dict(zip(ranges, storage.read_ranges(ranges)))
+        return [self._record(entry, span, found[span]) for entry, span in zip(entries, wanted)]
 
-    def _span(self, entry: Entry) -> tuple[int, int]:
-        return (entry.offset, entry.length) if self._fields else (entry.image_offset, entry.image_length)
-
-    def _record(self, entry: Entry, data: bytes | None) -> Record:
-        offset, length = self._span(entry)
+    def _record(self, entry: Entry, span: storage.Range, data: bytes | None) -> Record:
+        _, offset, length = span
         if data is None:
             raise self._fault(entry, "is missing")
         if len(data) < length:

@@ -15,14 +15,14 @@ class Meta(dict[str, Any]):
 def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     """A tree of the same shape, of `function` applied to the trees' leaves side by side."""
     shape = _branches(first)
+    if shape is None:
+        return function(first, *others)
     for other in others:
         if _branches(other) != shape:
             raise UsageError(
                 f"samples differ in their fields: one has {_describe(first)}, another {_describe(other)}. "
                 "Make `map` return the same fields for every sample."
             )
-    if shape is None:
-        return function(first, *others)
     if isinstance(first, Mapping):
         return {key: map_leaves(function, first[key], *(tree[key] for tree in others)) for key in first}
     parts = [map_leaves(function, *column) for column in zip(first, *others)]
@@ -38,9 +38,7 @@ def leaves(tree: Any) -> list[Any]:
 def _branches(tree: Any) -> Any:
     if isinstance(tree, tuple):
         return len(tree)
-    if isinstance(tree, (np.ndarray, int, str, Meta)) or not isinstance(tree, Mapping):
-        return None
-    return tree.keys()
+    return tree.keys() if isinstance(tree, (dict, Mapping)) and not isinstance(tree, Meta) else None
 
 
 def _describe(tree: Any) -> str:
