@@ -95,10 +95,8 @@ def report(runs: Mapping[str, Sequence[Run]]) -> None:
 
 
 def machine() -> str:
-    cores, memory = every_core(), psutil.virtual_memory().total
-    return (
-        f"{platform.machine()}, {cores} cores, {memory / 2**30:.0f} GiB, Python {platform.python_version()}"
-    )
+    memory, python = psutil.virtual_memory().total / 2**30, platform.python_version()
+    return f"{platform.machine()}, {every_core()} cores, {memory:.0f} GiB, Python {python}"
 
 
 def fresh(folder: Path) -> Path:

@@ -57,9 +57,9 @@ def every_core() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def parse_options(source_name: str, given: Mapping[str, Any]) -> Options:
+def parse_options(source: str, given: Mapping[str, Any]) -> Options:
     """`given` has `Options`' field names, with values as text or as Python's own types. None is unset."""
-    values: dict[str, Any] = {"name": default_name(source_name)}
+    values: dict[str, Any] = {"name": default_name(source)}
     for key, value in given.items():
         if value is not None:
             parse, form = _PARSERS[key]
@@ -78,7 +78,10 @@ def parse_options(source_name: str, given: Mapping[str, Any]) -> Options:
     return options
 
 
-def default_name(source_name: str) -> str:
+def default_name(source: str) -> str:
+    *_, above, source_name = f"/{source}".split("/")
+    if layout.VERSION.fullmatch(source_name):  # A prepared dataset's folder: NAME/VERSION.
+        source_name = above
     stem = re.sub(r"(\.(tar|gz|tgz|tfrecords?|npz|csv|tsv|jsonl?|txt))+$|\{.*", "", source_name.lower())
     plain = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
     name = re.sub(r"[^a-z0-9]+", "_", plain).strip("_")[:100]
@@ -120,7 +123,11 @@ def _splits(value: Any) -> tuple[tuple[str, Fraction], ...]:
     pairs = value.items() if isinstance(value, Mapping) else [part.split("=") for part in _words(value)]
     shares = [(_matching(layout.SPLIT, name.strip().lower()), _share(share)) for name, share in pairs]
     total = sum(share for _, share in shares)
-    if len(dict(shares)) < len(shares) or abs(total - 1) > 0.002 or min(share for _, share in shares) <= 0:
+    if (
+        len(dict(shares)) < len(shares)
+        or not 0.998 <= total <= 1.002
+        or min(share for _, share in shares) <= 0
+    ):
         raise ValueError
     return tuple(sorted(((name, share / total) for name, share in shares), key=lambda s: split_rank(s[0])))
 

@@ -150,6 +150,7 @@ def print_outcome(outcome: "Outcome") -> None:
             f"Built {title} in" if published.is_new else f"{title} is up to date in",
             text.plain(published.folder),
         )
-        images = "{images_kept:,} kept as they were, {images_reencoded:,} re-encoded; {images_cached:,} from the cache"
-        facts = [*_source_facts(outcome), ("images", images.format(**_counts(outcome)))]
+        _, cached, kept, encoded = _counts(outcome).values()
+        images = f"{kept:,} kept as they were, {encoded:,} re-encoded; {cached:,} from the cache"
+        facts = [*_source_facts(outcome), ("images", images)]
         summary.print_dataset(published.folder, published.manifest, facts)

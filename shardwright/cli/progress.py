@@ -49,7 +49,11 @@ class Progress:
                     self._bar.remove_task(self._task)
                 self._task = self._bar.add_task("", total=None, a=stage, b=figures)
             self._bar.update(self._task, completed=done, total=total or None, b=figures)
-        elif fresh or now - self._last_line >= _SECONDS_BETWEEN_LINES or self._shown < done == total:
+        elif (
+            fresh
+            or (figures and now - self._last_line >= _SECONDS_BETWEEN_LINES)
+            or self._shown < done == total
+        ):
             self._last_line, self._shown = now, done
             text.say(f"{stage}: {figures}" if figures else stage)
 

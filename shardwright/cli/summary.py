@@ -20,7 +20,8 @@ def classes_table(classes: Sequence[str], splits: Mapping[str, Mapping[str, Any]
     more = (
         f"\n  and {len(classes) - len(rows):,} more, which --json lists" if len(classes) > len(rows) else ""
     )
-    return f"{text.plural(len(classes), 'class', 'classes')}:\n{text.table(('index', 'class', *splits), rows)}{more}"
+    table = text.table(("index", "class", *splits), rows)
+    return f"{text.plural(len(classes), 'class', 'classes')}:\n{table}{more}"
 
 
 def print_dataset(folder: str, manifest: Manifest, facts: Sequence[tuple[str, str]] = ()) -> None:

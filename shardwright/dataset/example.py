@@ -28,7 +28,8 @@ def _feature_head(name: str, list_tag: bytes, length: int) -> bytes:
 
 def encode(features: dict[str, bytes | int], locate: str) -> tuple[list[bytes], int]:
     """An Example in pieces, and the offset in it of the value of the feature `locate`."""
-    pieces, size, found = [], 0, 0
+    pieces: list[bytes] = []
+    size = found = 0
     # Protobuf serialises maps in no fixed order, so fields are written sorted.
     for name in sorted(features):
         value, list_tag = features[name], b"\x0a"

@@ -1,9 +1,11 @@
-"""`dataset_info.json`, `features.json` and `label.labels.txt`, written by TFDS itself. It loads no TensorFlow."""
+"""TFDS's three metadata files, written by TFDS itself. That loads no TensorFlow."""
 
 import tempfile
 from importlib import util
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from shardwright.dataset import layout, tfrecord
 from shardwright.dataset.manifest import Schema, Shard
@@ -39,7 +41,7 @@ def metadata_files(
         features["meta"] = tfds.features.Text()
     for extension in schema.companions:
         is_text = extension.rpartition(".")[2] == "txt"
-        feature = tfds.features.Text() if is_text else tfds.features.Tensor(shape=(), dtype=str)
+        feature = tfds.features.Text() if is_text else tfds.features.Tensor(shape=(), dtype=np.str_)
         features[layout.companion_feature(extension)] = feature
     with tempfile.TemporaryDirectory() as folder:
         info = tfds.core.DatasetInfo(

@@ -1,6 +1,7 @@
 """JPEG by simplejpeg, whose strict mode finds damage that Pillow passes."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import simplejpeg
@@ -12,6 +13,7 @@ MAGIC = b"\xff\xd8\xff"
 _END = b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_SCAN = 0xDA
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 _DAMAGE = re.compile("premature end|bad huffman|bad arithmetic|instead of rst", re.IGNORECASE)
 _STRAY = re.compile(r"(\d+) extraneous bytes before marker 0x(..)")
@@ -23,16 +25,21 @@ class Unusual(Exception):
     """A JPEG that shows no damage, but that only Pillow's leniency can read."""
 
 
-def read_header(data: bytes) -> Header:
-    frame, orientation, single, position = b"", 0, True, 2
-    while True:
-        match = _MARKER.search(data, position)
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The marker, start and end of each segment's content, up to the first scan's. Stray bytes are passed."""
+    marker, end = 0, 2
+    while marker != _SCAN:
+        match = _MARKER.search(data, end)
         if match is None:
             raise BadImage(_TRUNCATED)
         marker, start = data[match.end() - 1], match.end() + 2
-        position = match.end() + int.from_bytes(data[match.end() : start])
-        if marker == 0xDA:
-            break
+        end = match.end() + int.from_bytes(data[match.end() : start])
+        yield marker, start, end
+
+
+def read_header(data: bytes) -> Header:
+    frame, orientation, single = b"", 0, True
+    for marker, start, position in _segments(data):
         if marker in _FRAMES and not frame:
             frame = bytes([marker]) + data[start : start + 6]
         elif marker == 0xE1 and not orientation and data.startswith(b"Exif\0", start):
@@ -72,10 +79,17 @@ def decode(data: bytes, header: Header, shrink: int) -> np.ndarray:
 def _strictly(data: bytes, colours: str, **scale: int) -> np.ndarray:
     try:
         return simplejpeg.decode_jpeg(data, colours, strict=True, **scale)
+    except ValueError:
+        pass
+    # Strict mode stops at the first complaint. A harmless one about the header must not hide damage.
+    segments = list(_segments(data))
+    tables = [data[start - 4 : end] for marker, start, end in segments if marker < 0xE0]
+    bare = b"".join((data[:2], *tables, data[segments[-1][2] :]))
+    try:
+        simplejpeg.decode_jpeg(bare, colours, strict=True, min_width=1, min_height=1)
     except ValueError as error:
-        complaint = str(error)
-    if _DAMAGE.search(complaint) or _data_left_over(data, complaint):
-        raise BadImage(f"damaged or truncated JPEG: {complaint}")
+        if _DAMAGE.search(str(error)) or _data_left_over(bare, str(error)):
+            raise BadImage(f"damaged or truncated JPEG: {error}") from None
     raise Unusual
 
 

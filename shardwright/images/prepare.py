@@ -115,7 +115,7 @@ def _geometry(upright: Size, recipe: Recipe) -> tuple[Size, tuple[float, float]]
 
 
 def resize_image(decoded: Decoded, recipe: Recipe) -> np.ndarray:
-    """Upright pixels of the recipe's size. Every box is centred, so the turn can come last, when it is cheap."""
+    """Upright pixels of the recipe's size. Every box is centred, so the turn can come last."""
     pixels, (width, height), orientation, shrink, _ = decoded
     size, extent = _geometry(_turned((width, height), orientation), recipe)
     size, (box_width, box_height) = _turned(size, orientation), extent[:: -1 if orientation > 4 else 1]

@@ -7,7 +7,7 @@ import numpy as np
 try:
     import cykooz_resizer as simd
 except ImportError:  # It has no wheel for Linux on ARM.
-    simd = None  # type: ignore[assignment]
+    simd = None
 
 Size = tuple[int, int]
 """(width, height)."""

@@ -26,7 +26,7 @@ def resolve(source: PathLike, out: PathLike, given: dict[str, Any]) -> tuple[str
         raise UsageError(
             f"there is no option {name!r}. The options are {', '.join(Options.__annotations__)}."
         )
-    options = parse_options(storage.name(source), given)
+    options = parse_options(source, given)
     for role, path in (("SOURCE", source), ("OUT", out)):
         if path.startswith(("http://", "https://")):
             raise UsageError(
@@ -36,7 +36,7 @@ def resolve(source: PathLike, out: PathLike, given: dict[str, Any]) -> tuple[str
         raise UsageError(
             f"the build would write over its own source, {source}. Give another --version or OUT."
         )
-    if source in (out, storage.join(out, options.name)):
+    if source in (out, storage.join(out, options.name)) and not options.dry_run:
         raise UsageError(
             f"the dataset would be written into its source, {source}. Give another OUT or --name."
         )

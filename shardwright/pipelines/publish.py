@@ -87,6 +87,11 @@ def publish(job: Job, result: Result) -> Published:
     ).sealed()
     is_new = promote(new, files, job.out, job.work, overwrite=options.overwrite)
     warnings = [*result["warnings"], *moved_classes(job, new.classes)]
+    if layout.TFRECORD in new.formats and tfds_metadata.is_built_in(new.name):
+        warnings.append(
+            f"TFDS has a dataset of its own named {new.name!r}, which tfds.load would download instead; "
+            "load this one with tfds.builder_from_directory, or give another --name"
+        )
     return Published(storage.join(job.out, new.name, new.version), new, is_new, warnings)
 
 

@@ -30,7 +30,7 @@ def check(runner: Runner) -> None:
     word = unknown[0].partition("=")[0]
     if not word.startswith("-"):
         raise UsageError(
-            f"unexpected argument {word!r}. Give one SOURCE and one OUT, before any Beam option."
+            f"{word!r} is one argument too many. Give one SOURCE and one OUT, before any Beam option."
         )
     ours = [f"--{name.replace('_', '-')}" for name in (*Options.__annotations__, "json", "runner")]
     close = difflib.get_close_matches(word, [*ours, *parser._option_string_actions], 1, 0.7)

@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import SetupOptions
 import shardwright
 from shardwright.images.recipe import codec_versions
 
-# What workers import beside the codecs, Beam and NumPy, which their image has. TFDS runs on the launcher alone.
+# What else workers import. Their image has Beam and NumPy, and TFDS runs on the launcher alone.
 _LIBRARIES = ("aiohttp", "braceexpand", "fsspec", "gcsfs", "google-crc32c", "s3fs")
 
 

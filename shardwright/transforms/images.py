@@ -160,13 +160,13 @@ def _check_codecs(job: Job) -> None:
     here = codec_versions()
     if here != job.codecs:
         raise UsageError(
-            f"a worker has the codecs {here}, and the launcher has {job.codecs}. They would give other bytes: "
-            "install the same versions on both."
+            f"a worker has the codecs {here}, and the launcher has {job.codecs}. "
+            "They would give other bytes: install the same versions on both."
         )
 
 
 class PrepareImages(JobTransform):
-    """Decodes, resizes and encodes each image that the cache lacks. Samples come out with hashes and sizes."""
+    """Decodes, resizes and encodes each image that the cache lacks. Samples gain hashes and sizes."""
 
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
         plan = chunks | TakeCensus() | beam.Map(plan_images, self.job)

@@ -24,7 +24,7 @@ def _hashes(keyed: tuple[int, Chunk], splits: dict[str, int]) -> Iterator[tuple[
 
 def count_leaks(runs: Iterable[tuple[str, bytes]]) -> Leaks:
     """For each pair of splits, the number of images that both hold."""
-    seen = defaultdict(set)
+    seen: defaultdict[str, set[bytes]] = defaultdict(set)
     for split, hashes in runs:
         seen[split].update(hashes[i : i + _HASH] for i in range(0, len(hashes), _HASH))
     return {(a, b): len(seen[a] & seen[b]) for a in seen for b in seen if a < b}

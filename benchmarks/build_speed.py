@@ -1,0 +1,117 @@
+"""The build beside a bare process pool and, where their environments are given, beside its peers."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import corpus
+import harness
+from harness import Run, alternate, build_command, fresh, measure, ratio, report
+
+from shardwright.options import every_core
+
+CONTENDERS = Path(__file__).parent / "contenders"
+CASES = ("resize", "keep", "large", "tiny", "workers")
+
+
+class Race:
+    """The contenders for one source. Each must write every image."""
+
+    def __init__(self, source: Path, resize: int | None) -> None:
+        self.source, self.out, self.resize = source, source.parent / "out", resize
+        self.files = sorted(source.glob("*/*"))
+
+    def ours(self, *options: object) -> Run:
+        resize = ("--resize", self.resize) if self.resize else ()
+        run = measure(build_command(self.source, fresh(self.out), *resize, *options))
+        assert json.loads(run.stdout)["images_processed"] == len(self.files)
+        return run
+
+    def bare(self) -> Run:
+        resize = [self.resize] if self.resize else []
+        return measure([sys.executable, CONTENDERS / "bare_pool.py", self.source, fresh(self.out), *resize])
+
+    def tfds(self, python: Path) -> Run:
+        return measure([python, CONTENDERS / "tfds_then_tars.py", self.source, fresh(self.out)])
+
+    def img2dataset(self, program: Path) -> Run:
+        table = self.source.parent / "urls.csv"
+        table.write_text(
+            "url,label\n" + "".join(f"{path.as_uri()},{path.parent.name}\n" for path in self.files)
+        )
+        per_shard = max(1, min(1000, len(self.files) // (4 * every_core())))
+        images = (
+            f"--image_size {self.resize} --resize_mode keep_ratio --encode_quality 90"
+            if self.resize
+            else "--resize_mode no --skip_reencode True"
+        )
+        settings = (
+            f"--input_format csv --output_format webdataset --processes_count {every_core()} --thread_count 4 "
+            f"--number_sample_per_shard {per_shard} --compute_hash None --extract_exif False "
+            f"--disallowed_header_directives [] --save_additional_columns [label] {images}"
+        )
+        command = [program, "--url_list", table, "--output_folder", fresh(self.out), *settings.split()]
+        run = measure(command, {"NO_ALBUMENTATIONS_UPDATE": "1", "WANDB_MODE": "disabled"})
+        written = sum(json.loads(path.read_text())["successes"] for path in self.out.glob("*_stats.json"))
+        assert written == len(self.files)
+        return run
+
+
+def compare(title: str, contenders: dict[str, Callable[[], Run]], rounds: int) -> None:
+    print(f"\n{title}", flush=True)
+    runs = alternate(contenders, rounds)
+    report(runs)
+    (ours, our_runs), *others = runs.items()
+    for name, theirs in others:
+        if name == "bare pool":
+            print(f"  {ours} takes {ratio(our_runs, theirs)} times as long as the {name}", flush=True)
+        else:
+            print(f"  {ours} is {ratio(theirs, our_runs)} times as fast as {name}", flush=True)
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("photos", type=Path, help="any folder of JPEG photos")
+    parser.add_argument("--count", type=int, default=20_000, help="the photos are repeated up to this many")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("--img2dataset", type=Path, help="the img2dataset program")
+    parser.add_argument("--tfds-python", type=Path, help="a Python with TensorFlow, TFDS and webdataset")
+    options = parser.parse_args()
+
+    def race(title: str, source: Path, resize: int | None, *, tfds: bool = False) -> None:
+        one = Race(source, resize)
+        contenders = {"shardwright": one.ours, "bare pool": one.bare}
+        if options.img2dataset:
+            contenders["img2dataset"] = lambda: one.img2dataset(options.img2dataset)
+        if tfds and options.tfds_python:
+            contenders["TFDS, then tars"] = lambda: one.tfds(options.tfds_python)
+        compare(f"{len(one.files):,} {title}", contenders, options.rounds)
+
+    with harness.scratch(options) as folder:
+        count = options.count
+        photos = corpus.repeated(options.photos, folder / "photos", count)
+        if "resize" in options.cases:
+            race("photos, resized to 256", photos, 256)
+        if "keep" in options.cases:
+            race("photos, size kept", photos, None, tfds=True)
+        if "workers" in options.cases:
+            one = Race(photos, 256)
+            contenders = {
+                "two workers": lambda: one.ours("--workers", 2),
+                "one": lambda: one.ours("--workers", 1),
+            }
+            compare(f"{count:,} photos, resized to 256", contenders, options.rounds)
+        if "large" in options.cases:
+            large = corpus.rescaled(options.photos, folder / "large", max(2, count // 50), (4000, 3000))
+            race("12-megapixel photos, resized to 256", large, 256)
+        if "tiny" in options.cases:
+            race(
+                "32 x 32 images, size kept",
+                corpus.rescaled(options.photos, folder / "tiny", 5 * count, (32, 32)),
+                None,
+            )
+
+
+if __name__ == "__main__":
+    main()

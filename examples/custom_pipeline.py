@@ -1,0 +1,48 @@
+"""A Beam pipeline of your own: shardwright's transforms, with a custom step between them.
+
+python examples/custom_pipeline.py SOURCE OUT [Beam's options]
+"""
+
+import argparse
+import json
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from shardwright import transforms as sw
+from shardwright.pipelines import open_job, publish_job
+
+
+def keep_landscapes(sample: sw.Sample) -> sw.Sample | None:
+    """Leave out tall images, and note each other one's aspect ratio. Sizes are known after PrepareImages."""
+    if sample.height > sample.width:
+        return None
+    meta = json.loads(sample.meta or "{}") | {"aspect": round(sample.width / sample.height, 2)}
+    return sample._replace(meta=json.dumps(meta))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source")
+    parser.add_argument("out")
+    paths, beam_args = parser.parse_known_args()
+    # FnApiRunner is the direct runner that works offline. A later --runner wins.
+    options = PipelineOptions(["--runner=FnApiRunner", *beam_args])
+    with open_job(paths.source, paths.out, name="landscapes", resize=256) as job:
+        with beam.Pipeline(options=options) as pipeline:
+            _ = (
+                pipeline
+                | sw.ScanSource(job)
+                | sw.PrepareImages(job)
+                | sw.MapSamples(keep_landscapes)
+                | sw.AssignLabels(job)
+                | sw.AssignSplits(job)
+                | sw.PlanShards(job)
+                | sw.WriteShards(job)
+            )
+        manifest = publish_job(job)
+    print(json.dumps({name: split["num_samples"] for name, split in manifest["splits"].items()}))
+
+
+if __name__ == "__main__":
+    main()

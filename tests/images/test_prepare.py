@@ -1,0 +1,215 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+from support import encoded, picture, real_data, run_python
+
+from shardwright.images import resize
+from shardwright.images.prepare import prepare_image
+from shardwright.images.recipe import BadImage, Recipe
+
+PNG = Recipe(encoding="png")
+LANCZOS = Image.Resampling.LANCZOS
+
+
+def stored(data, recipe=PNG, raw=None):
+    prepared = prepare_image(data, recipe, raw)
+    image = Image.open(io.BytesIO(prepared.data or data))
+    assert (image.format.lower(), image.size) == (recipe.encoding, prepared.size)
+    return np.asarray(image.convert("RGB")).astype(int)
+
+
+def noisy_jpeg(seed=0):
+    return encoded(Image.fromarray(np.random.default_rng(seed).integers(0, 256, (64, 64, 3), np.uint8)))
+
+
+def with_orientation(image, orientation, format="JPEG", **options):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return encoded(image, format, exif=exif, **options)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+def test_every_orientation_comes_out_upright(orientation, format):
+    data = with_orientation(picture(0), orientation, format)
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    assert np.array_equal(stored(data), expected)
+    assert prepare_image(data, PNG).original_size == expected.size
+
+
+@settings(max_examples=60)
+@given(
+    size=st.tuples(st.integers(1, 700), st.integers(1, 700)),
+    target=st.tuples(st.integers(1, 60), st.integers(1, 60)),
+    fit=st.sampled_from(["crop", "pad", "stretch", None]),
+    orientation=st.integers(1, 8),
+)
+def test_any_size_is_resized_as_pillow_would(size, target, fit, orientation):
+    data = with_orientation(picture(1, (400, 400)).convert("L").resize(size), orientation, quality=98)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
+    got = stored(data, Recipe(target if fit else target[0], fit or "crop", "png"))
+    if fit is None:
+        assert min(got.shape[:2]) == min(target[0], *size)
+        assert max(got.shape[:2]) == round(max(size) * min(got.shape[:2]) / min(size))
+    else:
+        assert got.shape[1::-1] == target
+    if fit == "pad":
+        scale = min(target[0] / upright.width, target[1] / upright.height)
+        width, height = (max(1, round(side * scale)) for side in upright.size)
+        expected = Image.new("RGB", target)
+        expected.paste(
+            upright.resize((width, height), LANCZOS), ((target[0] - width) // 2, (target[1] - height) // 2)
+        )
+    elif fit == "crop":
+        expected = ImageOps.fit(upright, target, LANCZOS)
+    else:
+        expected = upright.resize(got.shape[1::-1], LANCZOS)
+    assert np.abs(got - np.asarray(expected)).mean() < 2
+
+
+def test_pillow_stands_in_where_there_is_no_simd_resizer(monkeypatch):
+    pixels, box = np.asarray(picture(0, (90, 70))), (3.5, 2, 60, 50.25)
+    fast = resize.resize(pixels, (30, 20), box)
+    monkeypatch.setattr(resize, "simd", None)
+    assert np.abs(resize.resize(pixels, (30, 20), box).astype(int) - fast).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("data", "recipe", "kept"),
+    [
+        (encoded(picture(0)), Recipe(), True),
+        (encoded(picture(0).convert("L"), progressive=True), Recipe(40), True),
+        (encoded(picture(0)), Recipe((48, 40)), True),
+        (encoded(picture(0), "PNG"), PNG, True),
+        (encoded(picture(0).convert("L"), "PNG", dpi=(72, 72)), PNG, True),
+        (encoded(picture(0)), Recipe(39), False),
+        (encoded(picture(0)), Recipe((48, 50), "pad"), False),
+        (encoded(picture(0)), PNG, False),
+        (encoded(picture(0)) + b"trailer", Recipe(), False),
+        (encoded(picture(0).convert("CMYK")), Recipe(), False),
+        (encoded(picture(0), "MPO", save_all=True, append_images=[picture(1)]), Recipe(), False),
+        (with_orientation(picture(0), 3), Recipe(), False),
+        (encoded(picture(0), "GIF"), Recipe(), False),
+        (encoded(picture(0), "PNG"), Recipe(), False),
+        (encoded(picture(0).convert("P"), "PNG"), PNG, False),
+        (encoded(picture(0), "PNG", transparency=(1, 2, 3)), PNG, False),
+        (encoded(picture(0), "PNG", save_all=True, append_images=[picture(1)]), PNG, False),
+    ],
+    ids=lambda value: "" if isinstance(value, bytes) else None,
+)
+def test_bytes_are_kept_only_where_every_reader_agrees(data, recipe, kept):
+    assert (prepare_image(data, recipe).data is None) == kept
+    assert stored(data, recipe).shape[2] == 3
+
+
+def test_stray_bytes_in_a_good_jpeg_are_cleaned_away():
+    good = encoded(picture(0), quality=95)
+    tables = good.index(b"\xff\xdb")
+    for data in (
+        good[:tables] + b"\1\2\3" + good[tables:],
+        good[:-2] + b"stray bytes here" + good[-2:],
+        good[:-2] + bytes(900) + good[-2:],
+    ):
+        assert prepare_image(data, Recipe()).data is not None
+        assert np.array_equal(stored(data), stored(good))
+
+
+@pytest.mark.parametrize("recipe", [Recipe(), Recipe(16), PNG])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "BMP"])
+def test_every_truncation_is_refused(format, recipe):
+    data = encoded(picture(0, (24, 24)), format)
+    for length in range(0, len(data) - 1, 7):
+        with pytest.raises(BadImage):
+            prepare_image(data[:length], recipe)
+
+
+def test_a_jpeg_with_a_hole_is_refused_even_behind_stray_bytes():
+    data = noisy_jpeg()
+    holed = data[:1000] + data[2000:]
+    tables = data.index(b"\xff\xdb")
+    for bad in (holed, holed[:tables] + b"\1\2\3" + holed[tables:], data[:-2]):
+        with pytest.raises(BadImage, match="truncated"):
+            prepare_image(bad, Recipe())
+
+
+def test_nearly_every_zeroed_block_in_real_photos_is_caught():
+    photos, caught = sorted(real_data("photos").glob("*/*.jpg"))[::5], 0
+    for path in photos:
+        data = path.read_bytes()
+        middle = len(data) * 2 // 3
+        try:
+            prepare_image(data[:middle] + bytes(4096) + data[middle + 4096 :], Recipe())
+        except BadImage:
+            caught += 1
+    assert caught >= 0.9 * len(photos)
+
+
+@given(st.sampled_from(["JPEG", "PNG", "GIF", "WEBP", "BMP"]), st.integers(0, 10**6), st.integers(1, 255))
+def test_a_flipped_byte_gives_a_picture_or_a_reason(format, place, flip):
+    data = bytearray(encoded(picture(0, (16, 16)), format))
+    data[place % len(data)] ^= flip
+    try:
+        assert stored(bytes(data), Recipe(8)).size
+    except BadImage as error:
+        assert str(error) and "0x7f" not in str(error)
+    else:
+        assert format != "PNG"
+
+
+def test_transparency_lies_on_white():
+    logo = np.zeros((1, 3, 4), np.uint8)
+    logo[0, 1:] = [(200, 0, 0, 255), (0, 0, 0, 128)]
+    assert stored(encoded(Image.fromarray(logo), "PNG")).tolist() == [[[255] * 3, [200, 0, 0], [127] * 3]]
+    palette = Image.new("P", (2, 2))
+    assert (stored(encoded(palette, "GIF", transparency=0)) == 255).all()
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF"])
+def test_sixteen_bits_are_scaled_and_a_dark_range_is_noted(format):
+    scan = encoded(Image.fromarray(np.array([[0, 257 * 100, 65535]], np.uint16)), format)
+    assert stored(scan)[0, :, 0].tolist() == [0, 100, 255]
+    assert prepare_image(scan, PNG).notes == ()
+    assert (
+        "dark"
+        in prepare_image(encoded(Image.fromarray(np.array([[4095]], np.uint16)), format), PNG).notes[0][1]
+    )
+
+
+def test_bare_pixels_are_stored_unchanged():
+    pixels = np.asarray(picture(0))
+    assert np.array_equal(stored(pixels.tobytes(), raw=(40, 48, 3, False)), pixels)
+    assert np.array_equal(stored(pixels.transpose(2, 0, 1).tobytes(), raw=(40, 48, 3, True)), pixels)
+
+
+def test_a_declared_size_past_the_limit_is_refused_before_any_pixel():
+    png = bytearray(encoded(picture(0), "PNG"))
+    png[16:24] = struct.pack(">II", 100_000, 100_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    jpeg = bytearray(encoded(picture(0)))
+    frame = jpeg.index(b"\xff\xc0")
+    jpeg[frame + 5 : frame + 9] = struct.pack(">HH", 60_000, 60_000)
+    bmp = bytearray(encoded(picture(0), "BMP"))
+    bmp[18:26] = struct.pack("<II", 100_000, 100_000)
+    reasons, peak = run_python(
+        """
+import json, sys
+from shardwright.images.prepare import prepare_image, BadImage, Recipe
+reasons = []
+for data in sys.argv[1:]:
+    try: prepare_image(bytes.fromhex(data), Recipe())
+    except BadImage as error: reasons.append(str(error))
+import psutil
+print(json.dumps([reasons, psutil.Process().memory_info().rss]))
+""",
+        png.hex(),
+        jpeg.hex(),
+        bmp.hex(),
+    )
+    assert ["250 megapixels" in reason for reason in reasons] == [True] * 3
+    assert peak < 200e6
