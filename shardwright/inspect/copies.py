@@ -40,6 +40,7 @@ def find(catalog: Catalog, progress: OnProgress) -> Copies:
 
     sizes = [catalog.column(field) for field in ("width", "height", "original_width", "original_height")]
     sides = np.minimum.reduce(sizes)[samples]  # An enlarged image has only its original's detail.
+    progress("matching", 0, 0)
     detailed = np.flatnonzero(~blank)
     pairs = detailed[neighbours.suspects(sketches[detailed], sides[detailed])]
     picture_of = _join(pairs, catalog, samples, sides, progress)[image_of]

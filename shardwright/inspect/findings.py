@@ -44,7 +44,7 @@ def _leaks(survey: Survey) -> Iterator[Finding]:
         "leaks",
         True,
         f"{_count(len(groups), 'picture leaks', 'pictures leak')} between splits",
-        f"Samples with a copy in another split: {', '.join(shares)}. Scores on those measure memory.",
+        f"Samples with a copy in another split: {', '.join(shares)}. That inflates scores.",
         "Delete the copies from all splits but one, and build a new version. If --splits made the splits, "
         "--group-by keeps related images together.",
     )

@@ -13,7 +13,7 @@ PORTRAIT = 64
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SMALL = 32
 _BLANK = 6  # Of 255: how far a blank image may stray from smooth shading.
-# Copies of photos at 60% size and quality 60 differ by under 0.07 of their contrast (0.2 when shrunk with
+# Copies of photos at 60% size and quality 60 differ by up to 0.07 of their contrast (0.2 when shrunk with
 # no filter). Unrelated photos, pages of text and handwritten digits differ by 0.35 or more.
 _TOLERANCE = 0.2
 
