@@ -15,9 +15,12 @@ from shardwright.cli.main import main
 
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
-    """Build (split, id, label, image bytes) rows from sidecars, and give the version's folder."""
+    """Build (split, id, label, image bytes) rows from sidecars, and give the version's folder.
 
-    def built(rows, files=(), fields=None, **options):
+    Tars alone are the default, because loading TFDS is much of a small build.
+    """
+
+    def built(rows, files=(), fields=None, formats=("webdataset",), **options):
         root = tmp_path_factory.mktemp("dataset")
         for number, (split, sample_id, label, image) in enumerate(rows):
             extension = "png" if image.startswith(b"\x89PNG") else "jpg"
@@ -26,7 +29,7 @@ def build(tmp_path_factory):
             put(path.with_suffix(".json"), json.dumps(sidecar))
         for name, data in files:
             put(root / "raw" / name, data)
-        shardwright.build(root / "raw", root / "out", name="pets", **options)
+        shardwright.build(root / "raw", root / "out", name="pets", formats=formats, **options)
         return root / "out" / "pets" / "1.0.0"
 
     return built
@@ -40,7 +43,13 @@ def pets(build):
         for split, count in (("train", 12), ("val", 4))
         for i in range(count)
     ]
-    return build(rows, [("train/00000.txt", "a caption")], {"owner": "Zoë"}, samples_per_shard=4)
+    return build(
+        rows,
+        [("train/00000.txt", "a caption")],
+        {"owner": "Zoë"},
+        ("tfrecord", "webdataset"),
+        samples_per_shard=4,
+    )
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 import hashlib
-import json
 import shutil
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import class_folders, cli_json, encoded, picture
+from support import cli_json, encoded, picture
 
-import shardwright
 from shardwright.dataset import index, manifest
 from shardwright.inspect.catalog import Catalog
 from shardwright.inspect.diff import compare
@@ -55,7 +53,7 @@ def versions(build):
         ("train", "label", "ant", image[2]),
         ("train", "image", "cat", image[6]),
         ("val", "move", "cat", image[4]),
-        ("val", "new", "ant", image[7]),
+        ("val", "new", "ant", image[1]),
     ]
     return build(old), build(new, seed=5)
 
@@ -71,6 +69,7 @@ def test_each_kind_of_change_is_found_from_the_indexes_alone(versions, tmp_path)
         changed=[("train", "image")],
         moved=[("val", "move")],
     )
+    assert document["renamed"] == [{"old": document["removed"][0], "new": document["added"][0]}]
     assert document["label_changes"] == [{"split": "train", "id": "label", "old": "cat", "new": "ant"}]
     assert document["split_changes"] == [{"id": "move", "old": "train", "new": "val"}]
     assert document["class_indexes"] == {"cat": {"old": 0, "new": 1}, "ant": {"old": None, "new": 0}}
@@ -83,18 +82,8 @@ def test_the_text_gives_old_and_new_values(versions, run, serve):
     assert "1 added, 1 removed, 1 relabelled, 1 changed, 1 moved" in out and "--classes" in out
     for row in (["train", "label", "cat", "ant"], ["move", "train", "val"], ["seed", "0", "5"]):
         assert row in lines
+    assert "train gone (cat)  val new (ant)" in out
     assert "identical" in run("diff", versions[0], versions[0].parent)[0]
-
-
-def test_a_file_moved_to_another_class_folder_is_shown_as_renamed(tmp_path, run):
-    raw = class_folders(tmp_path / "raw", per_class=3)
-    shardwright.build(raw, tmp_path / "out")
-    (raw / "cat/0001.jpg").rename(raw / "dog/stray.jpg")
-    shardwright.build(raw, tmp_path / "out", version="1.0.1")
-    both = (tmp_path / "out/raw/1.0.0", tmp_path / "out/raw")
-    document = json.loads(run("diff", *both, "--json")[0])
-    assert document["renamed"] == [{"old": document["removed"][0], "new": document["added"][0]}]
-    assert "train cat/0001.jpg (cat)  train dog/stray.jpg (dog)" in run("diff", *both)[0]
 
 
 def test_an_id_reused_in_another_split_is_not_a_move():

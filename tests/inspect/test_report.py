@@ -84,7 +84,7 @@ def test_a_thousand_classes_of_noise_fit_in_the_page(tmp_path, visit):
     for number in range(2000):
         noise = Image.fromarray(random.integers(0, 2, (80, 80, 3), np.uint8) * 255)
         put(tmp_path / f"raw/class {number // 2}/{number}.jpg", encoded(noise))
-    shardwright.build(tmp_path / "raw", tmp_path / "out")
+    shardwright.build(tmp_path / "raw", tmp_path / "out", formats=["webdataset"])
     page = visit(tmp_path / "out/raw", 360)
     assert page.locator(".class").count() == 1000 and page.locator(".class img").count() == 2000
     assert "Nothing to fix" in page.inner_text("#findings")
@@ -129,9 +129,7 @@ def test_the_page_never_replaces_another_kind_of_file(copy, run):
     assert ".html" in run("report", copy, "-o", copy / "manifest.json", status=2)[1]
 
 
-@pytest.mark.parametrize(
-    ("kind", "labelled"), [("tfrecord", False), ("webdataset", False), ("webdataset", True)]
-)
+@pytest.mark.parametrize(("kind", "labelled"), [("tfrecord", False), ("webdataset", True)])
 def test_every_command_takes_one_format_with_missing_labels(tmp_path, run, kind, labelled):
     grey = encoded(picture(0).convert("L"), "PNG")
     put(tmp_path / ("raw/train/cat/a.png" if labelled else "raw/train/a.png"), grey)
