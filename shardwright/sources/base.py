@@ -1,12 +1,16 @@
 """The one interface that every kind of source has."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardwright.dataset.sample import Note, Reject, Sample
 
 Found = Sample | Reject | Note
+
+CHUNK = 512
+"""About how many files, rows or records make one task."""
 
 
 @dataclass(frozen=True)
@@ -52,3 +56,15 @@ class Source:
         uniquely named file in the folder `scratch`, at the same offsets in every run.
         """
         raise NotImplementedError
+
+
+class Batch(NamedTuple):
+    """A part or a task that needs no more reading."""
+
+    found: list[Found]
+
+
+def batches(found: Iterable[Found]) -> Iterator[Batch]:
+    stream = iter(found)
+    while batch := list(itertools.islice(stream, CHUNK)):
+        yield Batch(batch)

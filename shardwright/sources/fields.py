@@ -141,7 +141,8 @@ def refuse_unnamed_label(records: Sequence[dict[str, Any]], request: Request, wh
         names = dict.fromkeys(name for record in records for name in record)
         raise DataError(
             f"{where}: no field has a usual name for a label. The fields are {listed(names)}. Choose one, "
-            f"as in --label-field {shorten(candidates[0])!r}, or build without labels: --label-field {NO_LABEL}."
+            f"as in --label-field {shorten(candidates[0])!r}, "
+            f"or build without labels: --label-field {NO_LABEL}."
         )
 
 
@@ -228,3 +229,43 @@ class Rows:
             split and split_name(split),
             strict_json.dumps({name: value for name, value in record.items() if name not in roles}),
         )
+
+
+def class_name(index: int, classes: Sequence[str] | None) -> str | None:
+    """The label that a container's index stands for. As in TFDS, -1 is none."""
+    if index == -1:
+        return None
+    if classes and not 0 <= index < len(classes):
+        raise BadRow(f"has the label {index}, and the classes are numbered 0 to {len(classes) - 1}")
+    return classes[index] if classes else str(index)
+
+
+def own_row(
+    sample_id: Any, label: Any, split: Any, meta: dict[str, Any], request: Request, where: str
+) -> Row:
+    """A sample of a dataset of ours. A flag may take its id or its label from `meta` instead."""
+    if request.id_field is not None and field_key(request.id_field) != "id":
+        sample_id = meta.pop(next(iter(matching(meta, request.id_field, ())), ""), None)
+        if sample_id is None:
+            raise BadRow(f"has no value in its id field, {request.id_field!r}")
+    if not wants_labels(request):
+        label = None
+    elif request.label_field is not None:
+        if found := matching(meta, request.label_field, ()):
+            label = meta.pop(found[0])
+        elif field_key(request.label_field) not in ("label", "labelname", "cls"):
+            label = None
+    # Our ids are kept to the letter: a file's name may start with a space.
+    sample_id = sample_id if isinstance(sample_id, str) else scalar(sample_id, "id")
+    split = scalar(split, "split")
+    return Row(
+        sample_id and printable(sample_id),
+        None,
+        label_of(label, where),
+        split and split_name(split),
+        strict_json.dumps(meta),
+    )
+
+
+def flag_does_not_apply(flag: str, kind: str, advice: str = "Leave it out.") -> UsageError:
+    return UsageError(f"{flag} does not apply to {kind}. {advice}")

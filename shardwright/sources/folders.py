@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from shardwright.dataset import storage
 from shardwright.dataset.sample import Note, Reject, Sample
 from shardwright.sources import fields, locate, names, sidecars
-from shardwright.sources.base import Found, Request, Source
+from shardwright.sources.base import Batch, Found, Request, Source
 from shardwright.sources.fields import Row, Rows
 from shardwright.sources.locate import Claims, Located
 from shardwright.sources.names import Bundle
@@ -43,20 +43,20 @@ class Folders(Source):
         self.has_sidecars = False
         self.detached = False  # Sidecars name images that do not have their stem.
 
-    def parts(self) -> Iterator[Branch | list[Found] | None]:
-        yield self.notes
+    def parts(self) -> Iterator[Branch | Batch | None]:
+        yield Batch(self.notes)
         yield from self.tree.branches()
         if self.detached:
             yield None
 
-    def tasks(self, part: Branch | list[Found] | None) -> Iterable[Any]:
+    def tasks(self, part: Branch | Batch | None) -> Iterable[Any]:
         if part is None:
             return self._unclaimed()
-        return [part] if isinstance(part, list) else self.tree.listings(part)
+        return [part] if isinstance(part, Batch) else self.tree.listings(part)
 
-    def read(self, task: Listing | Unclaimed | list[Found], scratch: str) -> Iterator[Found]:
-        if isinstance(task, list):
-            yield from task
+    def read(self, task: Listing | Unclaimed | Batch, scratch: str) -> Iterator[Found]:
+        if isinstance(task, Batch):
+            yield from task.found
         elif isinstance(task, Unclaimed):
             for item in self.tree.bundles(task.listing, self.named)[0]:
                 if item.image in task.images:

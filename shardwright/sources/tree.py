@@ -9,9 +9,9 @@ from shardwright.dataset import storage
 from shardwright.dataset.sample import Note
 from shardwright.dataset.storage import Entry
 from shardwright.sources import names
+from shardwright.sources.base import CHUNK
 from shardwright.sources.text import printable
 
-CHUNK = 512
 OUTSIDE = Note("outside")
 
 
@@ -133,7 +133,5 @@ class Tree:
 
 def _kinship(files: list[Entry], at: int) -> int:
     """How many dotted parts two neighbours' names share. A sample's files share more than strangers."""
-    first, second = files[at - 1].name, files[at].name
-    if not second.startswith(first[: first.find(".") + 1] or "/"):
-        return int(second.startswith(f"{first}."))
-    return os.path.commonprefix([first, second]).count(".")
+    pairs = zip(files[at - 1].name.split("."), files[at].name.split("."))
+    return len([*itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)])

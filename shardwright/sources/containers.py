@@ -1,0 +1,192 @@
+"""What the sources that pack many samples in a file share: finding the files, and unpacking them."""
+
+import bz2
+import contextlib
+import gzip
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Any, NamedTuple
+
+from shardwright.dataset import layout, manifest, storage, tfrecord
+from shardwright.dataset.storage import Entry
+from shardwright.errors import DataError, StorageError
+from shardwright.sources import names
+from shardwright.sources.base import Batch, Found, Source, batches
+from shardwright.sources.classes import container_classes
+from shardwright.sources.text import printable
+from shardwright.sources.tree import OUTSIDE, Branch, Tree, stamp
+
+CLASS_LISTS = (layout.LABELS, "labels.txt", "classes.txt")
+_OPENERS: dict[bytes, Callable[..., Any]] = {
+    rb"\x1f\x8b\x08": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ\0": lzma.open,
+}
+
+
+class Shard(NamedTuple):
+    relative: str
+    path: str
+    entry: Entry
+
+    @property
+    def name(self) -> str:
+        return printable(self.relative)
+
+    @property
+    def stamp(self) -> str:
+        return stamp(self.path, self.entry)
+
+
+class Shelf(NamedTuple):
+    """A container's files: those named, or else all under a folder whose names fit."""
+
+    tree: Tree
+    known: Sequence[str]  # Relative to the tree: all of them, or those that detection saw.
+    fits: Callable[[str], object] | None = None
+
+    def shards(self, files: Sequence[str]) -> list[Shard]:
+        paths = [self.tree.path(name) for name in files]
+        found = []
+        for name, path, entry in zip(files, paths, storage.stat_all(paths)):
+            if entry is None or entry.is_dir:
+                raise DataError(
+                    f"the shard {printable(path)} is missing. Restore it, or leave it out of SOURCE."
+                )
+            found.append(Shard(name, path, entry))
+        return found
+
+    def sample(self, count: int) -> list[Shard]:
+        """Up to `count` files: neighbours at the start, and the rest spread out."""
+        rest = self.known[count // 2 :]
+        return self.shards([*self.known[: count // 2], *rest[:: -(-2 * len(rest) // count) or 1]])
+
+    def parts(self, used: Sequence[str]) -> Iterator[Shard | Batch]:
+        """Each shard, and notes on the other files but for those in `used`."""
+        if self.fits is None:
+            shards = self.shards(self.known)
+            yield from shards
+            yield Batch(
+                [OUTSIDE for shard in shards if shard.entry.is_link and self.tree.is_outside(shard.path)]
+            )
+            return
+        for folder, files in self.tree.listings(Branch(self.tree.top, True)):
+            mine = [name for name in files if self.fits(name)]
+            yield from self.shards([*map(folder.of, mine)])
+            rest = [name for name in files if not self.fits(name) and folder.of(name) not in used]
+            outside = [OUTSIDE for name in mine if self.tree.leaves(folder, files[name])]
+            yield Batch([*map(names.unused, rest), *outside])
+
+    def class_list(self) -> tuple[str, tuple[str, ...]] | None:
+        """The file beside the shards that names their classes, and those names."""
+        for name in CLASS_LISTS:
+            if classes := container_classes(self.tree.path(name)):
+                return name, classes
+        return None
+
+    def own_manifest(self) -> manifest.Manifest | None:
+        """The manifest of the dataset of ours that these shards belong to."""
+        path = self.tree.path(self.known[0])
+        for folder in (storage.parent(path), storage.parent(storage.parent(path))):
+            found = load_manifest(folder)
+            if found and any(storage.join(folder, file.path) == path for file in found.shard_files()):
+                return found
+        return None
+
+
+def load_manifest(folder: str) -> manifest.Manifest | None:
+    """A folder's manifest, unless it has none or the file is another tool's."""
+    path = storage.join(folder, layout.MANIFEST)
+    entry = storage.stat(path)
+    if entry is None or entry.is_dir:
+        return None
+    [head] = storage.read_ranges([(path, 0, 100)])
+    return (
+        manifest.load(folder) if re.match(rb'\{\s*"format_version": \d+,\s*"digest"', head or b"") else None
+    )
+
+
+class Container(Source):
+    """A source whose files are each scanned once, from start to end."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf = shelf
+        self.notes: list[Found] = []
+        self.used: list[str] = []
+
+    def scan(self, shard: Shard, path: str) -> Iterator[Found]:
+        """What a shard holds. `path` has its bytes, uncompressed."""
+        raise NotImplementedError
+
+    def parts(self) -> Iterator[Shard | Batch]:
+        yield Batch(self.notes)
+        yield from self.shelf.parts(self.used)
+
+    def tasks(self, part: Shard | Batch) -> Iterable[Shard | Batch]:
+        if isinstance(part, Batch) or self.needs_scratch(part):
+            return [part]
+        return batches(self.scan(part, part.path))
+
+    def needs_scratch(self, shard: Shard) -> bool:
+        return _opener(shard.path) is not None
+
+    def read(self, task: Shard | Batch, scratch: str) -> Iterator[Found]:
+        if isinstance(task, Batch):
+            yield from task.found
+            return
+        with open_plain(task.path) as file:
+            copy = spill(blocks(file, task.path), scratch)
+        yield from self.scan(task, copy)
+
+
+def _opener(path: str) -> Callable[..., Any] | None:
+    head = storage.read_ranges([(path, 0, tfrecord.HEAD)])[0] or b""
+    if tfrecord.is_record_start(head):
+        return None
+    return next((opener for magic, opener in _OPENERS.items() if re.match(magic, head)), None)
+
+
+@contextlib.contextmanager
+def open_plain(path: str) -> Iterator[Any]:
+    """A file's bytes, through gzip, bzip2 or xz if need be."""
+    opener = _opener(path)
+    with storage.open_read(path) as file:
+        if opener is None:
+            yield file
+        else:
+            with unpacking(path), opener(file) as plain:
+                yield plain
+
+
+@contextlib.contextmanager
+def unpacking(path: str) -> Iterator[None]:
+    """Turns a decompressor's complaints into DataError. The system's own errors have a number."""
+    try:
+        yield
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        if isinstance(error, StorageError):
+            raise
+        if isinstance(error, OSError) and error.errno is not None:
+            raise StorageError(f"cannot read {printable(path)}: {error.strerror}.") from error
+        raise DataError(
+            f"{printable(path)} is damaged: {str(error).rstrip('.')}. Restore the file."
+        ) from error
+
+
+def blocks(file: IO[bytes], path: str) -> Iterator[bytes]:
+    with unpacking(path):
+        while block := file.read(1 << 20):
+            yield block
+
+
+def spill(pieces: Iterable[bytes], scratch: str) -> str:
+    """The path of a new file in `scratch` that holds these bytes."""
+    path = storage.join(scratch, f"{os.urandom(12).hex()}.unpacked")
+    with storage.create(path) as file:
+        for piece in pieces:
+            file.write(piece)
+    return path

@@ -1,0 +1,159 @@
+"""Images that label tables list. One worker streams each table, and many look its images up."""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from shardwright.dataset import storage
+from shardwright.dataset.sample import Companion, Note, Reject, Sample
+from shardwright.sources import locate, names
+from shardwright.sources.base import CHUNK, Batch, Found, Source
+from shardwright.sources.delimited import Lines
+from shardwright.sources.fields import Row
+from shardwright.sources.folders import OVERRULED, Folders
+from shardwright.sources.locate import Claims, Located
+from shardwright.sources.strict_json import BadRow
+from shardwright.sources.table import RawRow, Table, size_of
+from shardwright.sources.text import printable
+from shardwright.sources.tree import OUTSIDE, Branch, Listing, stamp
+
+_TASK_BYTES = 1 << 20
+_UNLISTED = Note("warning", "Some images are in no row of a label table, and were left out.")
+_NO_SPLIT = Note("warning", "Some rows have an empty split, and went to train.")
+
+
+class Slice(NamedTuple):
+    table: int
+    rows: list[RawRow]
+
+
+class Tables(Source):
+    kind = "label table"
+
+    def __init__(
+        self, tables: Sequence[Table], folders: Folders, suffixes: dict[str, str], *, walk: bool
+    ) -> None:
+        """`folders` reads the splits that no table covers. `suffixes` are the companions' endings on disk."""
+        self.tables, self._folders, self._suffixes, self._walk = tables, folders, suffixes, walk
+        self._tree, self._layout = folders.tree, folders.layout
+        self.notes: list[Found] = []
+
+    def parts(self) -> list[Batch | int | None]:
+        return [Batch(self.notes), *range(len(self.tables)), *[None] * self._walk]
+
+    def tasks(self, part: Batch | int | None) -> Iterable[Any]:
+        if part is None:
+            return self._leftovers()
+        return [part] if isinstance(part, Batch) else self._slices(part)
+
+    def read(self, task: Batch | Slice | Listing, scratch: str) -> Iterator[Found]:
+        return self._read_slice(task) if isinstance(task, Slice) else self._folders.read(task, scratch)
+
+    def _slices(self, index: int) -> Iterator[Slice | Batch]:
+        table = self.tables[index]
+        lines, size = Lines(table.path), 0
+        rows: list[RawRow] = []
+        for raw in table.raw_rows(lines):
+            rows.append(raw)
+            size += size_of(raw[1])
+            if len(rows) == CHUNK or size > _TASK_BYTES:
+                yield Slice(index, rows)
+                rows, size = [], 0
+        if rows:
+            yield Slice(index, rows)
+        if lines.legacy:
+            warning = f"{table.name} is not UTF-8, and was read as Windows-1252. Check its accents."
+            yield Batch([Note("warning", warning)])
+
+    def _read_slice(self, task: Slice) -> Iterator[Found]:
+        table = self.tables[task.table]
+        reader, rows = table.reader(), []
+        for number, raw in task.rows:
+            where = f"{table.name}, line {number}"
+            try:
+                record = table.record(raw)
+                row = table.row(record, reader, where)
+                if row.image is None:
+                    raise BadRow("names no image")
+                rows.append((row, where))
+            except BadRow as fault:
+                yield Reject(table.name, f"line {number} {fault}")
+        yield from table.notes(reader, task.rows)
+
+        choices = [table.candidates(row) for row, _ in rows]
+        images = locate.first_found(choices)
+        is_outside = functools.cache(self._tree.is_outside)
+        has_split_field = table.has_split_field()
+        for (row, where), paths, image, files in zip(rows, choices, images, self._companions(images)):
+            written = locate.forward(row.image or "")
+            if image is None:
+                source = locate.shown(paths[0] if paths else None, written, self._tree)
+                yield Reject(source, locate.missing(written, table.name))
+                continue
+            for path, entry in (image, *files.values()):
+                if is_outside(path if entry.is_link else path.rpartition("/")[0]):
+                    yield OUTSIDE
+            path, entry = image
+            source = locate.shown(path, written, self._tree)
+            split = row.split or table.split or self._layout.place(source)[0]
+            if split is None and has_split_field:
+                yield _NO_SPLIT
+            elif table.split not in (None, split):
+                yield OVERRULED
+            companions: tuple[Companion, ...] = tuple(
+                (extension, file.path, storage.WHOLE, file.entry.size)
+                for extension, file in sorted(files.items())
+            )
+            place = (
+                path,
+                storage.WHOLE,
+                entry.size,
+                stamp(path, entry),
+                names.extension(path) in names.LOSSLESS,
+            )
+            sample_id = row.id or printable(written)
+            yield Sample(
+                sample_id, split or "train", row.label, source, *place, None, row.meta, companions, where
+            )
+
+    def _companions(self, images: Sequence[Located | None]) -> list[dict[str, Located]]:
+        found: list[dict[str, Located]] = [{} for _ in images]
+        for suffix, extension in self._suffixes.items():
+            paths = [[f"{_stem(image.path)}.{suffix}"] if image else [] for image in images]
+            for files, image, file in zip(found, images, locate.first_found(paths)):
+                if file and file != image:
+                    files.setdefault(extension, file)
+        return found
+
+    def _listed_paths(self, tops: set[str]) -> Iterator[str]:
+        for table in self.tables:
+            yield self._tree.relative(table.path) or ""
+            reader = table.reader()
+            for number, raw in table.raw_rows(Lines(table.path)):
+                with contextlib.suppress(BadRow):
+                    record = table.record(raw)
+                    row = table.row(record, reader, f"{table.name}, line {number}") if table.detour else None
+                    for path in table.candidates(row or Row(image=table.image(record, reader))):
+                        if inside := self._tree.relative(path):
+                            if (top := inside.partition("/")[0]).lower() in names.SPLITS:
+                                tops.add(top)
+                            yield inside
+
+    def _leftovers(self) -> Iterator[Batch | Listing]:
+        """The files that no row names. A split's folder with no row at all is read as a folder."""
+        covered: set[str] = set()
+        claims = Claims(self._listed_paths(covered))
+        for listing in self._tree.listings(Branch(self._tree.top, True)):
+            folder, files = listing
+            if self._layout.place(folder.of(""))[0] and folder.path.partition("/")[0] not in covered:
+                yield listing
+                continue
+            used = {name for name, held in zip(files, claims.hold([*map(folder.of, files)])) if held}
+            used.update([f"{_stem(name)}.{suffix}" for suffix in self._suffixes for name in used])
+            if rest := [name for name in files if name not in used]:
+                yield Batch([*map(names.unused, rest), *(_UNLISTED for name in rest if names.is_image(name))])
+
+
+def _stem(path: str) -> str:
+    return path.rpartition(".")[0] if names.extension(path) else path

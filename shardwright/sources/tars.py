@@ -1,0 +1,276 @@
+"""WebDataset shards: tars in which the files of a sample share a key."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from shardwright.dataset import layout, storage
+from shardwright.dataset.sample import Note, Reject, Sample
+from shardwright.errors import DataError
+from shardwright.limits import MAX_ROW_BYTES
+from shardwright.sources import containers, fields, names, sidecars, strict_json, tar_index, text
+from shardwright.sources.base import CHUNK, Found, Request
+from shardwright.sources.containers import Container, Shard, Shelf
+from shardwright.sources.fields import Roles, Row, Rows
+from shardwright.sources.folders import OVERRULED
+from shardwright.sources.strict_json import BadRow
+from shardwright.sources.tar_index import Member
+from shardwright.sources.text import printable
+
+SHARD_AND_KEY = "shard/key"
+"""As `--id-field`: ids that stay apart when keys repeat from shard to shard."""
+
+_OWN_FIELDS = {"id", "split", "width", "height", "original_width", "original_height"}
+_LONGEST_CLS = 4096
+_SAMPLED_SHARDS = 64
+_SAMPLED_MEMBERS = 100_000
+_SAMPLED_BYTES = 256 << 20
+_SAMPLED_JSON = 8
+
+
+class Group(NamedTuple):
+    """One image of a tar, and its files by what follows its stem."""
+
+    key: str
+    image: Member
+    files: dict[str, Member]
+
+
+def _key(name: str) -> str:
+    """WebDataset's own rule: all before the first dot of the file's name."""
+    dot = name.find(".", name.rfind("/") + 1)
+    return name if dot < 0 else name[:dot]
+
+
+def _runs(members: Iterable[Member]) -> list[dict[str, Member]]:
+    """Members by key. They need not be neighbours, since `tar` packs a folder in any order."""
+    latest: dict[str, dict[str, Member]] = {}
+    runs, links = [], []
+    for member in members:
+        if (
+            "/" in member.name
+            and any(map(names.is_skipped, member.name.split("/")[:-1]))
+            and ".." not in member.name
+        ) or names.is_skipped(member.name.rpartition("/")[2]):
+            continue
+        run = latest.get(key := _key(member.name))
+        if run is None or member.name in run:
+            run = latest[key] = {}
+            runs.append(run)
+        run[member.name] = member
+        if member.link is not None:
+            links.append((run, member))
+    for run, member in links:
+        target = latest.get(_key(member.link or ""), {}).get(member.link or "")
+        if target is not None:
+            run[member.name] = target._replace(name=member.name)
+    return runs
+
+
+def _groups(run: dict[str, Member], named: dict[str, str]) -> tuple[list[Group], list[str], list[Note]]:
+    """The samples under one key, the names of the files that belong to none, and any warnings."""
+    bundles, strays = names.bundle(list(run), named)
+    key = _key(next(iter(run)))
+    # `x.cls` describes `x.left.jpg` and `x.right.jpg` alike.
+    shared = {
+        name[len(key) + 1 :].lower(): run[name] for name in strays if not name[len(key) + 1 :][:1].isdigit()
+    }
+    groups = []
+    for item in bundles:
+        if len(bundles) == 1:
+            name = item.stem if item.stem[len(key) + 1 :][:1].isdigit() else key
+        else:
+            name = item.image if sum(other.files is item.files for other in bundles[:8]) > 1 else item.stem
+        files = {suffix: run[file] for suffix, file in item.files.items()}
+        groups.append(Group(name, run[item.image], shared | files if shared else files))
+    if groups and shared:
+        strays = [name for name in strays if run[name] not in shared.values()]
+    return groups, strays, names.second_images(bundles) if len(bundles) > 1 else []
+
+
+def _json_of(group: Group) -> Member | None:
+    return group.files.get("json") or group.files.get(f"{names.extension(group.image.name)}.json")
+
+
+def _is_own(record: dict[str, Any]) -> bool:
+    return record.keys() - {"label_name", "meta"} == _OWN_FIELDS
+
+
+class Tars(Container):
+    kind = "WebDataset shards"
+
+    def __init__(self, request: Request, shelf: Shelf) -> None:
+        super().__init__(shelf)
+        self._by_shard = self._qualified = request.id_field == SHARD_AND_KEY
+        id_field = None if self._by_shard else request.id_field
+        self._request = Request("", id_field=id_field, label_field=request.label_field)
+        self._named = names.companion_suffixes(request.companions)
+        self._names: tuple[str, ...] | None = None
+        if request.image_field is not None:
+            raise fields.flag_does_not_apply(
+                "--image-field", "WebDataset shards", "Name a second image with --companion."
+            )
+        if own := shelf.own_manifest():
+            self._named |= {extension: extension for extension in own.schema.companions}
+            self._names, self.splits = tuple(own.classes), tuple(own.splits)
+        self._look(is_own=own is not None)
+        if fields.wants_labels(request) and request.label_field is None:
+            self.classes = self._names or None
+
+    def _look(self, *, is_own: bool) -> None:
+        """Read the first members of some shards, for their fields and for keys that they share."""
+        shards = self.shelf.sample(_SAMPLED_SHARDS)
+        owners: dict[tuple[str | None, str], str] = {}
+        records: list[dict[str, Any]] = []
+        has_cls = False
+        for shard in shards[:1] if is_own else shards:
+            members, found = _first_members(shard, len(shards))
+            records += found
+            for run in _runs(members):
+                for group in _groups(run, self._named)[0]:
+                    has_cls |= "cls" in group.files
+                    owner = owners.setdefault((names.split_in(shard.relative), group.key), shard.relative)
+                    self._qualified |= owner != shard.relative
+        where = printable(self.shelf.tree.path(self.shelf.known[0]))
+        if not owners:
+            raise DataError(
+                f"no samples in {where}{' or the tars beside it' * (len(shards) > 1)}. "
+                "Looked for members such as 0001.jpg or 0001.png, with 0001.cls or 0001.json."
+            )
+        inner = [
+            record["meta"] for record in records if _is_own(record) and isinstance(record.get("meta"), dict)
+        ]
+        seen = dict.fromkeys(name for record in (*records, *inner) for name in record)
+        fields.check_flags([*seen, *["cls"] * has_cls], self._request, f"the JSON of {where}")
+        by_index = has_cls and not is_own and not fields.matching(seen, None, ("labelname",))
+        if by_index and (listed := self.shelf.class_list()):
+            self.used.append(listed[0])
+            self._names = listed[1]
+            self.notes.append(Note("field", f"class names: {listed[0]}"))
+
+    def scan(self, shard: Shard, path: str) -> Iterator[Found]:
+        with storage.open_read(path) as file:
+            runs = _runs(tar_index.members(file, printable(shard.path)))
+        suffixes = {names.extension(name) for run in runs for name in run}
+        if not suffixes & names.IMAGES:
+            yield from (
+                names.unused(shard.relative),
+                Note("warning", "Some tars hold no image, and were left out."),
+            )
+            return
+        if not suffixes & {"cls", "json"} and any("/" in next(iter(run)) for run in runs[:100]):
+            yield Note("warning", "Folders inside a tar are not classes. If they should be, unpack it first.")
+        rows = Rows(self._request, paths=False)
+        for start in range(0, len(runs), CHUNK):
+            groups = []
+            for run in runs[start : start + CHUNK]:
+                found, strays, notes = _groups(run, self._named)
+                groups += found
+                yield from notes
+                if not found and any(names.extension(name) in ("cls", "json") for name in run):
+                    yield Reject(f"{shard.name}/{printable(_key(strays[0]))}", "the image is missing")
+                else:
+                    yield from map(names.unused, strays)
+            yield from self._read_groups(groups, shard, path, rows)
+
+    def _read_groups(self, groups: Sequence[Group], shard: Shard, path: str, rows: Rows) -> Iterator[Found]:
+        labels = [group.files["cls"] for group in groups if "cls" in group.files]
+        texts = iter(storage.read_ranges([(path, m.offset, min(m.size, _LONGEST_CLS + 1)) for m in labels]))
+        records = sidecars.load_all([(path, m.offset, m.size) for m in filter(None, map(_json_of, groups))])
+        named_split, stamp, tar = names.split_in(shard.relative), shard.stamp, shard.name
+        prefix = re.sub(r"\.(tar(\.\w+)?|tgz)$", "", tar) + "/" if self._qualified else ""
+        served = set()
+        for group in groups:
+            key, image, files = group
+            source, sidecar = f"{tar}/{printable(image.name)}", _json_of(group)
+            cls = (next(texts) or b"") if "cls" in files else None
+            loaded = next(records) if sidecar else ({}, False)
+            try:
+                if isinstance(loaded, BadRow):
+                    raise BadRow(f"has a JSON file that {loaded}")
+                if any(member.link is not None for member in (image, *files.values())):
+                    raise BadRow("has a link to a file that is not in the tar")
+                row, roles = self._row(loaded[0], cls, rows, source)
+            except BadRow as fault:
+                yield Reject(source, f"the sample {fault}")
+                continue
+            served.add(roles)
+            if loaded[1]:
+                yield sidecars.LEGACY
+            if row.split and named_split not in (None, row.split) and not _is_own(loaded[0]):
+                yield OVERRULED
+            if prefix and not (row.id or self._by_shard):
+                yield Note(
+                    "warning", "Keys repeat from shard to shard, so each id starts with its shard's name."
+                )
+            companions = []
+            for suffix, member in files.items():
+                if suffix != "cls" and member is not sidecar:
+                    if layout.COMPANION.fullmatch(extension := self._named.get(suffix, suffix)):
+                        companions.append((extension, path, member.offset, member.size))
+                    else:
+                        yield names.unused(member.name)
+            sample_id = row.id if row.id and not self._by_shard else prefix + printable(key)
+            place = (path, image.offset, image.size, stamp, names.extension(image.name) in names.LOSSLESS)
+            split = row.split or named_split or "train"
+            yield Sample(
+                sample_id, split, row.label, source, *place, None, row.meta, (*sorted(companions),), source
+            )
+        yield from {note: None for roles in sorted(served, key=str) for note in roles.notes()}
+
+    def _row(self, record: dict[str, Any], cls: bytes | None, rows: Rows, where: str) -> tuple[Row, Roles]:
+        if _is_own(record):
+            meta = record.get("meta") or {}
+            if isinstance(meta, dict):
+                known = (record["id"], record.get("label_name"), record["split"])
+                return fields.own_row(*known, meta, self._request, where), Roles()
+        flag = self._request.label_field
+        by_name = flag is None and fields.matching(record, None, ("labelname",))
+        if cls is None or by_name or (flag is not None and fields.field_key(flag) != "cls"):
+            roles = rows.roles(record, where)
+            return rows.read(record, where, roles), roles
+        roles = fields.choose_roles(
+            list(record),
+            Request("", id_field=self._request.id_field, label_field=fields.NO_LABEL),
+            where,
+            paths=False,
+        )
+        return rows.read(record, where, roles)._replace(label=self._label(cls, where)), roles._replace(
+            label=".cls"
+        )
+
+    def _label(self, cls: bytes, where: str) -> str | None:
+        try:
+            value = text.decode(cls)[0].strip()
+        except UnicodeError:
+            raise BadRow(f"has a .cls file that {text.UNREADABLE}") from None
+        if len(cls) > _LONGEST_CLS:
+            raise BadRow("has a .cls file that is too long to be a label")
+        if re.fullmatch(r"\d+([\s,]+\d+)+", value):
+            raise fields.several_labels(where, value)
+        if value == "-1" or (self._names and value.isdecimal()):
+            return fields.class_name(int(value), self._names)
+        return fields.label_of(value, where)
+
+
+def _first_members(shard: Shard, shards: int) -> tuple[list[Member], list[dict[str, Any]]]:
+    members: list[Member] = []
+    records: list[dict[str, Any]] = []
+    with containers.open_plain(shard.path) as file:
+        for member in itertools.islice(
+            tar_index.members(file, printable(shard.path)), _SAMPLED_MEMBERS // shards
+        ):
+            members.append(member)
+            if member.offset + member.size > _SAMPLED_BYTES // shards:
+                break
+            if (
+                len(records) < _SAMPLED_JSON
+                and member.name.endswith(".json")
+                and member.size <= MAX_ROW_BYTES
+            ):
+                try:
+                    records.append(strict_json.load_object(file.read(member.size))[0])
+                except BadRow:
+                    continue
+    return members, records

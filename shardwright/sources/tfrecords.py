@@ -1,0 +1,184 @@
+"""TFRecord files of `tf.train.Example`: plain ones, and our own."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, cast
+
+from shardwright.dataset import example_parser, layout, storage, tfrecord
+from shardwright.dataset.example_parser import Features
+from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.sample import Note, Reject, Sample
+from shardwright.errors import DataError
+from shardwright.sources import containers, examples, fields, names, strict_json
+from shardwright.sources.base import Found, Request
+from shardwright.sources.containers import Container, Shard, Shelf
+from shardwright.sources.examples import Decoded, Spec
+from shardwright.sources.fields import Roles
+from shardwright.sources.strict_json import BadRow
+from shardwright.sources.text import printable
+
+_TFDS_NAME = re.compile(r"[a-z][a-z0-9_]*-([a-z][a-z0-9_]*)\.tfrecord-\d+-of-\d+")
+_SAMPLED_FILES = 8
+_SAMPLED_RECORDS = 8
+
+
+class Records(Container):
+    """Files of Examples. A subclass says what the features mean."""
+
+    def decode(self, features: Features, where: str) -> Decoded:
+        raise NotImplementedError
+
+    def split_of(self, shard: Shard) -> str:
+        raise NotImplementedError
+
+    def default_id(self, shard: Shard, position: int) -> str:
+        return f"{shard.name}:{position}"
+
+    def check_count(self, shard: Shard, count: int) -> None:
+        """A file cut between two records looks whole, unless metadata says how many it had."""
+
+    def scan(self, shard: Shard, path: str) -> Iterator[Found]:
+        with storage.open_read(path) as file:
+            yield from self.samples(tfrecord.records(file, printable(shard.path)), shard, path)
+
+    def samples(self, records: Iterable[tuple[int, bytes]], shard: Shard, path: str) -> Iterator[Found]:
+        named_split, stamp, name, position = self.split_of(shard), shard.stamp, shard.name, -1
+        for position, (start, data) in enumerate(records):
+            source = f"{name}:{position}"
+            try:
+                row, image, raw, files = self.decode(_parse(data), source)
+            except BadRow as fault:
+                yield Reject(source, f"the record {fault}")
+                continue
+            companions = [
+                (kind, path, start + examples.offset_in(data, v), len(v)) for kind, v in sorted(files)
+            ]
+            lossless = raw is not None or names.sniff(image[:16]) in names.LOSSLESS
+            place = (path, start + examples.offset_in(data, image), len(image), stamp, lossless, raw)
+            sample_id, split = row.id or self.default_id(shard, position), row.split or named_split
+            yield Sample(sample_id, split, row.label, source, *place, row.meta, tuple(companions), source)
+        self.check_count(shard, position + 1)
+
+
+def _parse(data: bytes) -> Features:
+    try:
+        return example_parser.parse(data)
+    except DataError:
+        raise BadRow("is not a tf.train.Example") from None
+
+
+def wrong_count(shard: Shard, count: int, expected: int, metadata: str) -> DataError:
+    return DataError(
+        f"{printable(shard.path)} is damaged: it holds {count} records, and {metadata} says {expected}. "
+        "Restore the file."
+    )
+
+
+def first_features(shelf: Shelf) -> list[Features]:
+    found = []
+    for shard in shelf.sample(_SAMPLED_FILES):
+        with containers.open_plain(shard.path) as file:
+            for _, data in itertools.islice(tfrecord.records(file, printable(shard.path)), _SAMPLED_RECORDS):
+                try:
+                    features = _parse(data)
+                except BadRow:
+                    continue
+                found.append(
+                    {name: [_head(value) for value in values[:2]] for name, values in features.items()}
+                )
+    return found
+
+
+def _head(value: Any) -> Any:
+    return value[:16] if isinstance(value, bytes) and names.sniff(value[:16]) else value
+
+
+class Plain(Records):
+    kind = "TFRecord files"
+
+    def __init__(self, request: Request, shelf: Shelf) -> None:
+        super().__init__(shelf)
+        self._request = request
+        self._specs: dict[str, Spec] = {}
+        self._known: dict[frozenset[str], Roles] = {}
+        records, where = first_features(shelf), printable(shelf.tree.path(shelf.known[0]))
+        seen = dict.fromkeys(name for features in records for name in sorted(features))
+        fields.check_flags(seen, request, where)
+        roles = [self._roles(features, where) for features in records]
+        if not any(item.image for item in roles):
+            raise DataError(
+                f"no samples in {where}. Looked for tf.train.Example records with a feature 'image' or "
+                f"'image/encoded'. The features are {fields.listed(seen)}. Choose one with --image-field."
+            )
+        self.notes += sorted({note for item in roles for note in item.notes()})
+        labels = {item.label: features[item.label] for item, features in zip(roles, records) if item.label}
+        if not labels and fields.wants_labels(request) and len(seen) > 1:
+            advice = f"If one of {fields.listed(seen)} is, choose it with --label-field."
+            self.notes.append(Note("warning", f"No feature is named as a label. {advice}"))
+        indexes = [name for name, values in labels.items() if values and isinstance(values[0], int)]
+        if indexes and request.label_field is None and (listed := shelf.class_list()):
+            self.used.append(listed[0])
+            self.classes = listed[1]
+            self._specs = dict.fromkeys(indexes, Spec("label", None, self.classes))
+            self.notes.append(Note("field", f"class names: {listed[0]}"))
+
+    def _roles(self, features: Features, where: str) -> Roles:
+        key = frozenset(features)
+        roles = self._known.get(key) or examples.plain_roles(features, self._request, where)
+        if roles.image and len(self._known) < 1000:
+            self._known[key] = roles
+        return roles
+
+    def decode(self, features: Features, where: str) -> Decoded:
+        return examples.decode(features, self._roles(features, where), self._specs, self._request, where)
+
+    def split_of(self, shard: Shard) -> str:
+        named = _TFDS_NAME.fullmatch(storage.name(shard.path))
+        if named and layout.SPLIT.fullmatch(named[1]):
+            return named[1]
+        return names.split_in(shard.relative) or "train"
+
+
+class Own(Records):
+    kind = "shardwright dataset (TFRecords)"
+
+    def __init__(self, request: Request, shelf: Shelf, manifest: Manifest) -> None:
+        super().__init__(shelf)
+        self._request, self._names, self.splits = request, tuple(manifest.classes), tuple(manifest.splits)
+        self._companions = {layout.companion_feature(kind): kind for kind in manifest.schema.companions}
+        self._shards = {
+            shard.files[layout.TFRECORD].path: (split, shard.num_samples)
+            for split, run in manifest.shards.items()
+            for shard in run
+        }
+        if request.label_field is None:
+            self.classes = self._names or None
+        seen = dict.fromkeys(["image", "id", "label", "label_name"])
+        if request.id_field or request.label_field:
+            for features in first_features(shelf):
+                for text in filter(None, features.get("meta", [])):
+                    seen |= dict.fromkeys(strict_json.load_object(cast(bytes, text))[0])
+        fields.check_flags(seen, request, printable(shelf.tree.root))
+
+    def decode(self, features: Features, where: str) -> Decoded:
+        return examples.decode_own(features, self._names, self._companions, self._request, where)
+
+    def _listed(self, shard: Shard) -> tuple[str, int]:
+        if storage.name(shard.path) not in self._shards:
+            raise DataError(
+                f"{printable(shard.path)} is not in the {layout.MANIFEST} beside it. Move it away."
+            )
+        return self._shards[storage.name(shard.path)]
+
+    def split_of(self, shard: Shard) -> str:
+        return self._listed(shard)[0]
+
+    def check_count(self, shard: Shard, count: int) -> None:
+        if count != (expected := self._listed(shard)[1]):
+            raise wrong_count(shard, count, expected, layout.MANIFEST)
+
+
+def source(request: Request, shelf: Shelf) -> Records:
+    own = shelf.own_manifest()
+    return Own(request, shelf, own) if own else Plain(request, shelf)
