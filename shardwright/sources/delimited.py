@@ -132,7 +132,8 @@ def rows(lines: Lines, columns: Columns) -> Iterator[tuple[int, list[str] | BadR
                 cells = _quoted(line, stream, lines, columns)
             else:
                 cells = [*map(trim, line.split(delimiter))]
-            if not any(cells) or (line[0] == "#" and not any(cells[1:]) and not names.is_image(cells[0])):
+            is_remark = line.startswith(("#", "```")) and not any(cells[1:]) and not names.is_image(cells[0])
+            if is_remark or not any(cells):
                 continue
             cells += [""] * (width - len(cells))
             if cells[first] == columns.names[first] and [*map(fields.field_key, cells[:width])] == header:
@@ -154,9 +155,9 @@ def find_columns(path: str, request: Request) -> Columns:
     lines, first_row = Lines(path), None
     with contextlib.closing(lines.read()) as stream:
         for line in itertools.islice(stream, _HEAD_LINES):
-            if line is None or not line.strip():
+            if line is None or not line.strip() or line.startswith("```"):
                 continue
-            if "\0" in line:
+            if "\0" in line and not head:
                 raise NotATable(f"{text.printable(path)} {text.UNREADABLE}. Save it as CSV, in UTF-8.")
             if (first_row := _IMAGE_END.search(line)) and line[0] != "#":
                 break

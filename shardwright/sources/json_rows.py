@@ -45,7 +45,7 @@ def rows(lines: Lines, form: Form) -> Iterator[RawRow]:
     for line in lines.read():
         if line is None:
             yield lines.number, BadRow(strict_json.TOO_LARGE)
-        elif (content := line.strip()) and not content.startswith(("#", "//")):
+        elif (content := line.strip()) and not content.startswith(("#", "//", "```")):
             yield lines.number, content.removesuffix(",")
 
 

@@ -1,5 +1,6 @@
 """Where the image that a label file names really is."""
 
+import os
 import posixpath
 import re
 import unicodedata
@@ -44,6 +45,8 @@ def candidates(written: str, folders: Sequence[str], tree: Tree) -> list[str]:
         # macOS and Linux spell accents differently.
         paths += [unicodedata.normalize(form, path) for path in paths for form in ("NFC", "NFD")]
         paths = [path for path in paths if not re.search("[\ud800-\udc7f\udd00-\udfff]", path)]
+        if not storage.is_url(tree.root):  # Under an ASCII locale, names on disk are still UTF-8.
+            paths = [os.fsdecode(path.encode("utf-8", "surrogateescape")) for path in paths]
     return list(dict.fromkeys(paths))
 
 

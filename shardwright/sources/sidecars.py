@@ -67,7 +67,7 @@ def describes_an_image(record: dict[str, Any], request: Request) -> bool:
 
 
 def _loose(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFC", printable(name)).casefold()
 
 
 class Pairing:

@@ -120,7 +120,7 @@ def _find_detour(table: Table, probes: Sequence[Row], survey: Survey | None) -> 
             return [
                 Note(
                     "warning",
-                    f"The paths in {table.name} lead nowhere, and were read as {found_as}.",
+                    f"The paths in {table.name} were found as {found_as}.",
                 )
             ]
     return []

@@ -106,9 +106,7 @@ class Tfds(Records):
 
     def _classes(self, name: str, count: int) -> tuple[str, ...] | None:
         if count > MAX_CLASSES:
-            raise DataError(
-                f"{printable(self._folder)}: {name} is past the limit of {MAX_CLASSES:,} classes."
-            )
+            raise DataError(f"{printable(self._folder)}: {name} has over {MAX_CLASSES:,} classes.")
         path = storage.join(self._folder, f"{name.replace('/', '-')}.labels.txt")
         classes = container_classes(path)
         if classes and count and len(classes) != count:

@@ -1,0 +1,53 @@
+import pickle
+from collections import Counter
+from typing import NamedTuple
+
+import pytest
+
+from shardwright.dataset import storage
+from shardwright.dataset.sample import Note, Reject, Sample
+from shardwright.sources import Request, Source, detect
+
+
+class Scanned(NamedTuple):
+    source: Source
+    samples: list[Sample]
+    rejects: dict[str, str]
+    notes: Counter
+
+    @property
+    def rows(self):
+        return sorted(((s.split, s.id, s.label) for s in self.samples), key=str)
+
+    def said(self, kind="warning"):
+        return " ".join(note.text for note in self.notes if note.kind == kind)
+
+    @property
+    def images(self):
+        return storage.read_ranges([(s.path, s.offset, s.length) for s in self.samples])
+
+    @property
+    def companions(self):
+        return [{c[0]: storage.read_ranges([c[1:]])[0] for c in s.companions} for s in self.samples]
+
+
+@pytest.fixture(scope="session")
+def scan(tmp_path_factory):
+    """All that a source yields, with the source and its tasks pickled as a runner would."""
+    scratch = str(tmp_path_factory.mktemp("scratch"))
+
+    def sent(value):
+        return pickle.loads(pickle.dumps(value))
+
+    def run(path, **options):
+        source = sent(detect(Request(str(path), **options)))
+        tasks = (task for part in source.parts() for task in source.tasks(sent(part)))
+        found = [item for task in tasks for item in source.read(sent(task), scratch)]
+        return Scanned(
+            source,
+            [item for item in found if isinstance(item, Sample)],
+            {item.source: item.reason for item in found if isinstance(item, Reject)},
+            Counter(item for item in found if isinstance(item, Note)),
+        )
+
+    return run
