@@ -2,8 +2,10 @@
 
 import collections
 import contextlib
+import itertools
 import re
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -33,6 +35,7 @@ class Handler(BaseHTTPRequestHandler):
                 server.changed.wait_for(lambda: len(server.shard_requests()) >= server.held_until, 60)
             server.tries[self.path, self.headers.get("Range")] += 1
             drop = is_shard and server.tries[self.path, self.headers.get("Range")] <= server.drops
+        time.sleep(next(server.delays))
         self.send_response(206 if wanted else 200)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
@@ -53,6 +56,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), Handler)
         self.root, self.url = root, f"http://127.0.0.1:{self.server_port}"
+        self.delays = itertools.cycle([0.02, 0, 0.005])  # Answers overtake each other.
         self.log, self.tries, self.changed = [], collections.Counter(), threading.Condition()
 
     def shard_requests(self):

@@ -1,6 +1,8 @@
 """Maps, prefetch, and what is left behind."""
 
+import contextlib
 import gc
+import itertools
 import threading
 
 import numpy as np
@@ -30,10 +32,11 @@ CHAINS = {
 
 @pytest.mark.parametrize("chain", CHAINS)
 def test_a_map_runs_on_several_threads_and_keeps_the_order(chain):
-    together = threading.Barrier(4, timeout=60)
+    together, calls = threading.Barrier(4, timeout=60), itertools.count()
 
     def double(x):
-        together.wait()
+        if next(calls) < 4:
+            together.wait()
         return 2 * x
 
     results = CHAINS[chain](sw.from_arrays(np.arange(16)), double, 4)
@@ -137,11 +140,10 @@ def test_an_iterator_collected_on_one_of_its_own_threads_ends_them():
     next(cycle[0])
     del cycle
     dropped.set()
-    for thread in our_threads():
-        thread.join(60)
-    for thread in our_threads():
-        thread.join(60)
-    assert not our_threads()
+    while threads := our_threads():
+        with contextlib.suppress(RuntimeError):  # It is listed a moment before it has started.
+            threads[0].join(60)
+            assert not threads[0].is_alive()
 
 
 def test_a_process_ends_with_an_iterator_live_having_loaded_no_framework(photos):
