@@ -110,7 +110,8 @@ def main():
     held_out = sw.open(options.dataset, "val").shard().resize(side).crop(size).batch(32, remainder="pad")
 
     torch.manual_seed(0)
-    model = resnet18(num_classes=len(training.classes))
+    # The weights take the memory format that the images come in.
+    model = resnet18(num_classes=len(training.classes)).to(memory_format=torch.channels_last)
     step = train(model, training, options, rank)
     right, samples = evaluate(model, held_out)
     if rank == 0:
