@@ -2,6 +2,7 @@
 
 import bz2
 import contextlib
+import errno
 import gzip
 import lzma
 import os
@@ -164,13 +165,13 @@ def open_plain(path: str) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def unpacking(path: str) -> Iterator[None]:
-    """Turns a decompressor's complaints into DataError. The system's own errors have a number."""
+    """Turns a decompressor's complaints into DataError. EINVAL is a seek to a damaged offset."""
     try:
         yield
     except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         if isinstance(error, StorageError):
             raise
-        if isinstance(error, OSError) and error.errno is not None:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise StorageError(f"cannot read {printable(path)}: {error.strerror}.") from error
         raise DataError(
             f"{printable(path)} is damaged: {str(error).rstrip('.')}. Restore the file."

@@ -131,7 +131,7 @@ def rows(lines: Lines, columns: Columns) -> Iterator[tuple[int, list[str] | BadR
             elif '"' in line:
                 cells = _quoted(line, stream, lines, columns)
             else:
-                cells = [*map(trim, line.split(delimiter))]
+                cells = [*map(str.strip if line.isascii() else trim, line.split(delimiter))]
             is_remark = line.startswith(("#", "```")) and not any(cells[1:]) and not names.is_image(cells[0])
             if is_remark or not any(cells):
                 continue

@@ -216,7 +216,10 @@ class Rows:
     def read(self, record: dict[str, Any], where: str, roles: Roles | None = None) -> Row:
         """Raises BadRow for a fault of this record alone, and DataError for one that needs a flag."""
         roles = roles or self.roles(record, where)
-        sample_id, image, label, split = (None if name is None else record.get(name) for name in roles)
+        rest: dict[Any, Any] = dict(record)
+        sample_id, image, label, split = map(rest.get, roles)
+        for name in roles:
+            rest.pop(name, None)
         if self._named and isinstance(label, int) and field_key(roles.label) == "label":
             raise BadRow("has a number as its label, where others have a label_name")
         sample_id, split = scalar(sample_id, "id"), scalar(split, "split")
@@ -227,7 +230,7 @@ class Rows:
             scalar(image, "image"),
             label_of(label, where),
             split and split_name(split),
-            strict_json.dumps({name: value for name, value in record.items() if name not in roles}),
+            strict_json.dumps(rest),
         )
 
 

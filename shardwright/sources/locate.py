@@ -14,6 +14,7 @@ from shardwright.sources.text import printable, shorten
 from shardwright.sources.tree import Tree
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]+://|data:")
+_UNUSUAL = re.compile(r"/[./]|:")
 _IRREGULAR = re.compile(r"(?:^|/)\.\.?(?:/|$)|//|/$")
 
 
@@ -33,6 +34,8 @@ def is_absolute(written: str) -> bool:
 
 def candidates(written: str, folders: Sequence[str], tree: Tree) -> list[str]:
     """The paths that a name may mean, best first. A URL means none, unless it points into SOURCE."""
+    if written.isascii() and not _UNUSUAL.search(f"/{written}/"):
+        return [f"{folder.rstrip('/')}/{written}" for folder in folders]
     written = written.removeprefix("file://")
     if not is_absolute(written):
         paths = [_join(folder, written) for folder in folders]

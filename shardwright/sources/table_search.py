@@ -111,7 +111,7 @@ def _find_detour(table: Table, probes: Sequence[Row], survey: Survey | None) -> 
         if len(fitting) > 1:
             places = " and as ".join(printable(_pattern(detour)) for detour in fitting[:2])
             raise DataError(
-                f"{printable(table.path)} names images such as {printable(probes[0].image or '')!r}, which are "
+                f"{printable(table.path)} names {printable(probes[0].image or '')!r} and others that are "
                 f"found both as {places}. Write each path in full, from the table's folder."
             )
         if fitting:

@@ -101,10 +101,11 @@ class Tables(Source):
                 yield _NO_SPLIT
             elif table.split not in (None, split):
                 yield OVERRULED
-            companions: tuple[Companion, ...] = tuple(
-                (extension, file.path, storage.WHOLE, file.entry.size)
-                for extension, file in sorted(files.items())
-            )
+            companions: tuple[Companion, ...] = ()
+            for extension in sorted(files):
+                companions += (
+                    (extension, files[extension].path, storage.WHOLE, files[extension].entry.size),
+                )
             place = (
                 path,
                 storage.WHOLE,

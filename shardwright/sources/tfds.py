@@ -111,7 +111,7 @@ class Tfds(Records):
         classes = container_classes(path)
         if classes and count and len(classes) != count:
             raise DataError(
-                f"{printable(path)} names {len(classes)} classes, and {layout.FEATURES} says {count}. Restore it."
+                f"{printable(path)} names {len(classes)} classes, and should name {count}. Restore it."
             )
         return classes or tuple(map(str, range(count))) or None
 
