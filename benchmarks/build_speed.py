@@ -47,8 +47,8 @@ class Race:
             else "--resize_mode no --skip_reencode True"
         )
         settings = (
-            f"--input_format csv --output_format webdataset --processes_count {every_core()} --thread_count 4 "
-            f"--number_sample_per_shard {per_shard} --compute_hash None --extract_exif False "
+            f"--input_format csv --output_format webdataset --processes_count {every_core()} "
+            f"--thread_count 4 --number_sample_per_shard {per_shard} --compute_hash None --extract_exif False "
             f"--disallowed_header_directives [] --save_additional_columns [label] {images}"
         )
         command = [program, "--url_list", table, "--output_folder", fresh(self.out), *settings.split()]

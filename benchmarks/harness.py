@@ -86,8 +86,9 @@ def report(runs: Mapping[str, Sequence[Run]]) -> None:
     width = max(map(len, runs))
     for name, each in runs.items():
         seconds = [run.seconds for run in each]
+        median = statistics.median(seconds)
         print(
-            f"  {name:<{width}}  {statistics.median(seconds):6.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
+            f"  {name:<{width}}  {median:6.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
             f"  cpu {statistics.median(run.cpu for run in each):6.1f} s"
             f"  peak {max(run.peak_bytes for run in each) / 1e6:5.0f} MB",
             flush=True,

@@ -32,9 +32,7 @@ def main() -> None:
                 reference = upright.resize(prepared.size, Image.Resampling.LANCZOS)
                 reference.save(theirs := io.BytesIO(), "JPEG", quality=90)
                 gains.append(psnr(prepared.data, reference) - psnr(theirs.getvalue(), reference))
-        print(
-            f"{len(gains)} resized photos, dB against Pillow: mean {np.mean(gains):+.2f}, worst {min(gains):+.2f}"
-        )
+        print(f"{len(gains)} photos, dB over Pillow: mean {np.mean(gains):+.2f}, worst {min(gains):+.2f}")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,8 @@ import hashlib, json, sys
 sys.modules["torch"] = None
 import webdataset as wds
 print(json.dumps({
-    split: [[json.loads(x["json"])["id"], int(x.get("cls", -1)), hashlib.sha256(x.get("jpg") or x["png"]).hexdigest()]
+    split: [[json.loads(x["json"])["id"], int(x.get("cls", -1)),
+             hashlib.sha256(x.get("jpg") or x["png"]).hexdigest()]
             for x in wds.WebDataset(urls, shardshuffle=False)]
     for split, urls in zip(sys.argv[1::2], sys.argv[2::2])
 }))

@@ -35,9 +35,9 @@ _FLAGS = {
     "labels and splits": (
         ("--labels", "FILE", "a label table: CSV, TSV, JSON Lines, a JSON list or `path label` lines"),
         ("--classes", "FILE", "class names in order, one a line"),
-        ("--id-field", "F", "the field that holds a sample's id"),
+        ("--id-field", "F", "the field that holds a sample's id; for tars also shard/key"),
         ("--image-field", "F", "the field that holds the image or its path"),
-        ("--label-field", "F", "the field that holds the label"),
+        ("--label-field", "F", "the field that holds the label, or none"),
         ("--companion", "END", "an image such as mask.png that travels with its sample; may be repeated"),
         ("--splits", "SHARES", "divide train by a hash of the id, such as train=0.8,val=0.2"),
         ("--group-by", "FIELD", "keep samples that share this field in one split"),

@@ -49,6 +49,8 @@ def _clash(*samples: Sample) -> DataError:
             else f"{sample.declared_in}: {sample.source}"
         )
         lines.append(f"  {place}" if sample.label is None else f"  {place} ({sample.label})")
+    if ".tar" in samples[0].source or ".tgz" in samples[0].source:
+        lines.append("For tars whose keys repeat, give --id-field shard/key.")
     return DataError(
         "\n".join([*lines, 'Give each a different "id", or choose another field with --id-field.'])
     )

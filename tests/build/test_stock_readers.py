@@ -8,7 +8,7 @@ import pytest
 from stock import tfds_rows, webdataset_rows
 from support import class_folders, cli, cli_json, encoded, picture, put, run_python, sidecar_folders
 
-AWKWARD_IDS = ["a 2.0", "a 2.1", "a_2_0", "猫/1", "x" * 300, "__meta__", '"\\\n', "A", "a"]
+AWKWARD_IDS = ["a 2.0", "a 2.1", "a_2_0", "猫/1", "x" * 300, "__meta__", '"\n\\', "A", "a"]
 
 
 @pytest.fixture(scope="module")

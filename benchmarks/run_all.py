@@ -1,0 +1,46 @@
+"""Every benchmark in turn, with the peers that `make bench` installs."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import corpus
+import harness
+
+HERE = Path(__file__).resolve().parent
+PEERS = HERE.parent / ".bench"
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("photos", type=Path, help="any folder of JPEG photos")
+    parser.add_argument("--count", type=int, default=20_000)
+    options = parser.parse_args()
+    photos, count, python = options.photos, options.count, PEERS / "readers/bin/python"
+
+    def run(script: str, *arguments: object, rounds: int | None = options.rounds) -> None:
+        print(f"\n== {script}", flush=True)
+        command = [
+            sys.executable,
+            HERE / f"{script}.py",
+            *arguments,
+            *(("--rounds", rounds) if rounds else ()),
+        ]
+        subprocess.run([str(word) for word in command], check=True)
+
+    img2dataset = PEERS / "img2dataset/bin/img2dataset"
+    run("build_speed", photos, "--count", count, "--img2dataset", img2dataset, "--tfds-python", python)
+    run("quality", photos, rounds=None)
+    run("build_again", photos, "--count", count)
+    run("build_scaling", photos, "--count", 5 * count, rounds=1)
+    with harness.scratch(options) as folder:
+        source = corpus.repeated(photos, folder / "photos", count)
+        harness.measure(harness.build_command(source, folder, "--resize", 256, "--shard-size", "64MB"))
+        run("reader_peers", folder / "bench", "--python", python)
+        run("reader_prefetch", folder / "bench")
+        run("reader_remote", folder / "bench")
+    run("inspect_scaling", "--samples", count // 4)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+import ast
+
+import pytest
+from support import ROOT, class_folders, cli, run_python
+
+HEAVY = ("apache_beam", "tensorflow", "tensorflow_datasets", "torch")
+BASE = {"errors", "limits"}
+BELOW = {
+    "errors": set(),
+    "limits": set(),
+    "dataset": BASE,
+    "images": BASE,
+    "options": {*BASE, "dataset"},
+    "sources": {*BASE, "dataset"},
+    "job": {*BASE, "dataset", "options", "sources"},
+    "transforms": {*BASE, "dataset", "options", "sources", "images", "job"},
+    "runners": {*BASE, "dataset", "options", "sources", "images", "job"},
+    "pipelines": {*BASE, "dataset", "options", "sources", "images", "job", "transforms", "runners"},
+    "reader": {*BASE, "dataset", "images", "options"},
+    "inspect": {*BASE, "dataset", "images", "options", "reader"},
+    "cli": {*BASE, "dataset", "options", "pipelines", "inspect"},
+}
+
+
+def imported_layers(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        yield from (name.split(".")[1] for name in names if name.startswith("shardwright."))
+
+
+def test_imports_run_one_way():
+    package = ROOT / "shardwright"
+    for path in package.rglob("*.py"):
+        layer = path.relative_to(package).parts[0].removesuffix(".py")
+        if not layer.startswith("__"):
+            assert set(imported_layers(path)) <= {layer, *BELOW[layer]}, path
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    """Built with a TensorFlow and a PyTorch on the path that leave a mark if any process loads them."""
+    root = tmp_path_factory.mktemp("imports")
+    for name in ("tensorflow", "torch"):
+        (root / f"{name}.py").write_text(f"open({str(root / 'loaded')!r}, 'w'); raise ImportError")
+    cli("build", class_folders(root / "pets"), root / "out", env={"PYTHONPATH": str(root)})
+    return root / "out/pets"
+
+
+def test_a_build_loads_neither_tensorflow_nor_pytorch(dataset):
+    assert not (dataset.parent.parent / "loaded").exists()
+
+
+def test_help_reading_and_inspecting_load_nothing_heavy(dataset, tmp_path):
+    code = """
+import contextlib, json, sys
+import shardwright as sw
+from shardwright.cli.main import main
+dataset, page = sys.argv[1:]
+for call in (["--help"], ["build", "--help"]):
+    with contextlib.suppress(SystemExit):
+        main(call)
+for call in (["info"], ["show"], ["verify", "--deep"], ["report", "-o", page], ["diff", dataset]):
+    assert main([*call, dataset]) == 0
+assert len(list(sw.open(dataset, split="train").shuffle().resize((8, 8)).batch(4).prefetch(1))) == 5
+print(json.dumps(list(sys.modules)))
+"""
+    assert not set(HEAVY) & set(run_python(code, dataset, tmp_path / "page.html"))
+
+
+def test_the_exported_names_are_the_promised_ones():
+    code = """
+import json, shardwright as a, shardwright.pipelines as b, shardwright.transforms as c
+print(json.dumps([" ".join(name for name in module.__all__ if getattr(module, name)) for module in (a, b, c)]))
+"""
+    assert run_python(code) == [
+        "DataError ShardwrightError StorageError UsageError build from_arrays open",
+        "open_job publish_job",
+        "AssignLabels AssignSplits MapSamples PlanShards PrepareImages Sample ScanSource WriteShards",
+    ]

@@ -1,0 +1,29 @@
+import pytest
+import servers
+from support import cli_json, encoded, picture, put, sidecar_folders
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with servers.s3(tmp_path_factory.mktemp("s3")) as environment:
+        yield environment
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    with servers.gcs(tmp_path_factory.mktemp("gcs")) as environment:
+        yield environment
+
+
+@pytest.fixture(scope="session")
+def local(tmp_path_factory):
+    """A source with kept, resized and bad images; its options; and the digest of a plain local build."""
+    root = tmp_path_factory.mktemp("local")
+    raw = sidecar_folders(root / "raw", (("train", 30), ("val", 5)))
+    put(raw / "train/000001.jpg", encoded(picture(1, (20, 20))))
+    put(raw / "train/000002.jpg", b"")
+    put(raw / "train/000003.txt", "a caption")
+    put(raw / "train/a [1]*.jpg", encoded(picture(2, (20, 20))))
+    put(raw / "train/a [1]*.json", '{"label_name": "cat"}')
+    options = ("--name", "pets", "--resize", 32, "--samples-per-shard", 12, "--max-errors", 1)
+    return raw, options, cli_json("build", raw, root / "out", *options)["digest"]

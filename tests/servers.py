@@ -1,0 +1,125 @@
+"""Real servers on loopback, started and stopped by the tests."""
+
+import contextlib
+import http.client
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support import ROOT, missing, run_python
+
+
+def free_ports(count=1):
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [one.getsockname()[1] for one in sockets]
+
+
+@contextlib.contextmanager
+def running(command, port, folder):
+    log = folder / f"{port}.log"
+    with log.open("w") as file:
+        process = subprocess.Popen([str(word) for word in command], stdout=file, stderr=file, cwd=folder)
+    try:
+        deadline = time.monotonic() + 120
+        while True:
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()[-3000:]
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+                break
+            time.sleep(0.2)
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextlib.contextmanager
+def s3(folder):
+    """SeaweedFS with the bucket `data`. Gives the environment that reaches it."""
+    weed = shutil.which("weed", path=f"{ROOT / '.tools/seaweedfs/bin'}{os.pathsep}{os.environ['PATH']}")
+    if not weed:
+        missing("no SeaweedFS: `make test` fetches it where micromamba is installed")
+    identity = {"name": "test", "credentials": [{"accessKey": "key", "secretKey": "secret"}]}
+    actions = ["Admin", "Read", "Write", "List", "Tagging"]
+    (folder / "keys.json").write_text(json.dumps({"identities": [{**identity, "actions": actions}]}))
+    services = [
+        f"{name}.port{kind}" for name in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
+    ]
+    ports = free_ports(len(services))
+    command = [weed, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
+    command += ["-s3.config=keys.json", "-s3.port.iceberg=0", "-master.telemetry=false", "-volume.max=64"]
+    command += ["-master.volumeSizeLimitMB=128", *(f"-{name}={port}" for name, port in zip(services, ports))]
+    environment = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports[0]}",
+        "AWS_ACCESS_KEY_ID": "key",
+        "AWS_SECRET_ACCESS_KEY": "secret",
+        "AWS_DEFAULT_REGION": "us-east-1",
+    }
+    with running(command, ports[0], folder):
+        run_python("import s3fs; s3fs.S3FileSystem().mkdir('data'); print(0)", env=environment)
+        yield environment
+
+
+@contextlib.contextmanager
+def gcs(folder):
+    """The GCS emulator with the bucket `data`. Gives the environment that reaches it."""
+    [port] = free_ports()
+    start = ["start", "--host=127.0.0.1", f"--port={port}", "--in-memory", "--default-bucket=data", "--quiet"]
+    with running([sys.executable, "-m", "gcp_storage_emulator", *start], port, folder):
+        yield {
+            "STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}",
+            "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+        }
+
+
+@contextlib.contextmanager
+def answering(answer):
+    """An HTTP server. `answer(method, path, headers, body)` gives (status, headers, body), or None to hang up."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def serve(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            reply = answer(self.command, self.path, dict(self.headers), body)
+            if reply is None:
+                self.close_connection = True
+                return
+            status, headers, body = reply
+            self.send_response_only(status)
+            for name, value in {"Content-Length": len(body), **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            if self.command != "HEAD":
+                self.wfile.write(body)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 256
+
+        def handle_error(self, *request):
+            if not isinstance(sys.exception(), ConnectionError):  # Tests kill their clients.
+                super().handle_error(*request)
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+def forward(url, method, path, headers, body):
+    """Pass a request on to one of our own servers."""
+    with contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://"))) as connection:
+        connection.request(method, path, body, headers)
+        reply = connection.getresponse()
+        return reply.status, {k: v for k, v in reply.getheaders() if k != "Transfer-Encoding"}, reply.read()

@@ -1,0 +1,25 @@
+"""Our storage layer under a server's environment. Clients read it once, so each call has its own process."""
+
+from support import run_python
+
+
+def with_storage(environment, code, *arguments):
+    start = "import json, sys, pathlib\nfrom shardwright.dataset import storage\n"
+    return run_python(start + code, *arguments, env=environment)
+
+
+def upload(environment, folder, url):
+    code = """
+from shardwright.dataset.storage.remote import concurrently
+root = pathlib.Path(sys.argv[1])
+files = [path for path in root.rglob("*") if path.is_file()]
+print(len(concurrently(lambda p: storage.write(f"{sys.argv[2]}/{p.relative_to(root)}", p.read_bytes()), files)))
+"""
+    with_storage(environment, code, folder, url)
+    return url
+
+
+def names_under(environment, url):
+    return with_storage(
+        environment, "print(json.dumps([name for name, _ in storage.walk(sys.argv[1])]))", url
+    )
