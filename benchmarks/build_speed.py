@@ -48,8 +48,9 @@ class Race:
         )
         settings = (
             f"--input_format csv --output_format webdataset --processes_count {every_core()} "
-            f"--thread_count 4 --number_sample_per_shard {per_shard} --compute_hash None --extract_exif False "
-            f"--disallowed_header_directives [] --save_additional_columns [label] {images}"
+            f"--thread_count 4 --number_sample_per_shard {per_shard} --compute_hash None "
+            f"--extract_exif False --disallowed_header_directives [] "
+            f"--save_additional_columns [label] {images}"
         )
         command = [program, "--url_list", table, "--output_folder", fresh(self.out), *settings.split()]
         run = measure(command, {"NO_ALBUMENTATIONS_UPDATE": "1", "WANDB_MODE": "disabled"})

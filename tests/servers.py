@@ -80,7 +80,7 @@ def gcs(folder):
 
 @contextlib.contextmanager
 def answering(answer):
-    """An HTTP server. `answer(method, path, headers, body)` gives (status, headers, body), or None to hang up."""
+    """`answer(method, path, headers, body)` gives (status, headers, body), or None to hang up."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"

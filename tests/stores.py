@@ -13,7 +13,8 @@ def upload(environment, folder, url):
 from shardwright.dataset.storage.remote import concurrently
 root = pathlib.Path(sys.argv[1])
 files = [path for path in root.rglob("*") if path.is_file()]
-print(len(concurrently(lambda p: storage.write(f"{sys.argv[2]}/{p.relative_to(root)}", p.read_bytes()), files)))
+send = lambda path: storage.write(f"{sys.argv[2]}/{path.relative_to(root)}", path.read_bytes())
+print(len(concurrently(send, files)))
 """
     with_storage(environment, code, folder, url)
     return url

@@ -5,8 +5,6 @@ from importlib import util
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from shardwright.dataset import layout, tfrecord
 from shardwright.dataset.manifest import Schema, Shard
 
@@ -29,6 +27,8 @@ def is_built_in(name: str) -> bool:
 def metadata_files(
     name: str, version: str, schema: Schema, classes: list[str], shards: dict[str, list[Shard]]
 ) -> dict[str, bytes]:
+    import numpy as np
+
     tfds = load_library()
     height, width = schema.shape or (None, None)
     features = {

@@ -62,7 +62,7 @@ def check(data: bytes) -> None:
 
 
 def decode(data: bytes, header: Header, shrink: int) -> np.ndarray:
-    """RGB pixels at 1/`shrink` of the size, rounded up. `shrink` is 1, 2, 4 or 8."""
+    """RGBX pixels at 1/`shrink` of the size, rounded up. `shrink` is 1, 2, 4 or 8."""
     try:
         colours = simplejpeg.decode_jpeg_header(data)[2]
     except ValueError:
@@ -71,9 +71,9 @@ def decode(data: bytes, header: Header, shrink: int) -> np.ndarray:
         _strictly(data, "cmyk", min_width=1, min_height=1)
         raise Unusual
     if shrink == 1:
-        return _strictly(data, "rgb")
+        return _strictly(data, "rgbx")
     width, height = -(-header.width // shrink), -(-header.height // shrink)
-    return _strictly(data, "rgb", min_width=width, min_height=height)
+    return _strictly(data, "rgbx", min_width=width, min_height=height)
 
 
 def _strictly(data: bytes, colours: str, **scale: int) -> np.ndarray:
@@ -105,4 +105,5 @@ def _data_left_over(data: bytes, complaint: str) -> bool:
 def encode(pixels: np.ndarray, quality: int) -> bytes:
     if max(pixels.shape) > 65_500:
         raise BadImage("too long for JPEG, which holds 65,500 pixels a side: use --resize or --format png")
-    return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, "rgb", "420", fastdct=False)
+    colours = "rgbx"[: pixels.shape[2]]
+    return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, colours, "420", fastdct=False)

@@ -64,5 +64,5 @@ def is_plainly_sound(data: bytes, header: Header) -> bool:
 def encode(pixels: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     # Level 3 is within a few percent of the default's size on photos, in half the time.
-    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
+    Image.fromarray(pixels[..., :3]).save(buffer, "PNG", compress_level=3)
     return buffer.getvalue()

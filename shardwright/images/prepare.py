@@ -20,7 +20,7 @@ class Prepared(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    pixels: np.ndarray  # RGB, not yet turned.
+    pixels: np.ndarray  # RGB or RGBX, not yet turned.
     stored_size: Size  # The file's own, before any shrinking.
     orientation: int = 1
     shrink: int = 1

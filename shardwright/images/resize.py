@@ -21,8 +21,11 @@ _thread = threading.local()
 
 
 def resize(pixels: np.ndarray, size: Size, box: Box | None = None) -> np.ndarray:
-    """An RGB array, or the `box` of it, at `size`. The GIL is released meanwhile."""
-    height, width = pixels.shape[:2]
+    """An RGB array, or the `box` of it, at `size`. The GIL is released meanwhile.
+
+    A fourth channel is padding, which SIMD is faster with. The result may keep it.
+    """
+    height, width, channels = pixels.shape
     left, top, box_width, box_height = box or (0, 0, width, height)
     # Rounding may leave a box a hair outside the image, which both resizers refuse.
     box_width, box_height = min(box_width, width - left), min(box_height, height - top)
@@ -30,12 +33,15 @@ def resize(pixels: np.ndarray, size: Size, box: Box | None = None) -> np.ndarray
         from PIL import Image
 
         corners = (left, top, left + box_width, top + box_height)
-        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS, corners))
+        return np.asarray(Image.fromarray(pixels[..., :3]).resize(size, Image.Resampling.LANCZOS, corners))
     if not hasattr(_thread, "resizer"):
         _thread.resizer = simd.Resizer()
-        _thread.options = simd.ResizeOptions(simd.ResizeAlg.convolution(simd.FilterType.lanczos3))
+        _thread.options = simd.ResizeOptions(
+            simd.ResizeAlg.convolution(simd.FilterType.lanczos3), use_alpha=False
+        )
     _thread.options.crop_box = simd.CropBox(left, top, box_width, box_height)
-    source = simd.ImageData(width, height, simd.PixelType.U8x3, pixels.tobytes())
-    target = simd.ImageData(*size, simd.PixelType.U8x3)
+    kind = simd.PixelType.U8x4 if channels == 4 else simd.PixelType.U8x3
+    source = simd.ImageData(width, height, kind, pixels.tobytes())
+    target = simd.ImageData(*size, kind)
     _thread.resizer.resize(source, target, _thread.options)
-    return np.frombuffer(target.get_buffer(), np.uint8).reshape(size[1], size[0], 3)
+    return np.frombuffer(target.get_buffer(), np.uint8).reshape(size[1], size[0], channels)

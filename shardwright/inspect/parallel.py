@@ -1,12 +1,11 @@
 """Work spread over threads. Reading, hashing and decoding all release the GIL."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from shardwright.dataset import storage
+from shardwright.options import every_core
+from shardwright.reader.threads import ordered
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -24,19 +23,8 @@ def quiet(stage: str, done: int, total: int) -> None:
 
 def in_order(function: Callable[[T], R], items: Iterable[T], folder: str) -> Iterator[R]:
     """`map` over a dataset's parts. It runs only a little ahead, so memory stays flat and Ctrl-C is quick."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(_MOST_THREADS, max(cores, _REMOTE_THREADS if storage.is_url(folder) else 1))
-    pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[R]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 4 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    threads = min(_MOST_THREADS, max(every_core(), _REMOTE_THREADS if storage.is_url(folder) else 1))
+    return ordered(function, items, threads, ahead=4 * threads)
 
 
 def batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:

@@ -14,35 +14,9 @@ from collections.abc import Callable
 from importlib import import_module
 
 from shardwright.job import Job
+from shardwright.runners.beam_startup import load_beam
 from shardwright.runners.events import Events
 from shardwright.runners.options import DATAFLOW, LOCAL, Runner
-
-# Beam imports these if it can, and does without. They are most of its import time, and a local run uses none.
-_UNUSED_LOCALLY = (
-    "apache_beam.io.gcp.bigquery",
-    "apache_beam.io.gcp.gcsfilesystem",
-    "apache_beam.io.gcp.gcsio",
-    "apitools",
-    "bson",
-    "google.api_core",
-    "google.auth",
-    "google.cloud",
-    "pyarrow",
-    "pymongo",
-)
-
-
-def _import_beam(*, lean: bool) -> None:
-    hidden = [name for name in _UNUSED_LOCALLY if lean and name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        import_module("apache_beam")
-    except ImportError:
-        if not lean:
-            raise
-        os.execv(sys.executable, [*sys.orig_argv, "whole"])  # This Beam needs one of them: start afresh.
-    for name in hidden:
-        del sys.modules[name]
 
 
 def _serve(runner: Runner, graph: str, events: Events, last_acts: list[Callable[[], object]]) -> None:
@@ -88,7 +62,7 @@ def main() -> None:
     runner, graph = Runner(**json.loads(sys.argv[2])), sys.argv[3]
     logging.basicConfig(level=logging.INFO if runner.verbose else logging.ERROR)
     gc.disable()
-    _import_beam(lean=runner.name == LOCAL and sys.argv[4:] != ["whole"])
+    load_beam(local=runner.name == LOCAL)
     events = Events()
     last_acts: list[Callable[[], object]] = []
     try:

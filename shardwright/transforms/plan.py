@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -124,7 +124,7 @@ class PlanShards(JobTransform):
     What it gives is for `WriteShards` alone.
     """
 
-    def expand(self, chunks: beam.PCollection) -> dict[str, beam.PCollection]:
+    def expand(self, chunks: beam.PCollection) -> Any:
         job, options = self.job, self.job.options
         splits = chunks | "Count" >> TakeCensus() | beam.Map(Census.splits)
         ordered = chunks | OrderSamples(job, splits)  # (bucket, Chunk)

@@ -89,6 +89,6 @@ def _save(plan: Plan, written: list[dict[str, Any]], job: Job) -> None:
 class WriteShards(JobTransform):
     """The end of a pipeline: writes the shards into the job's own folder, ready for `publish_job`."""
 
-    def expand(self, planned: dict[str, beam.PCollection]) -> beam.PCollection:
+    def expand(self, planned: Any) -> beam.PCollection:
         written = planned["shards"] | beam.Map(write_shards, AsSingleton(planned["plan"]), self.job)
         return planned["plan"] | beam.Map(_save, AsList(written), self.job)

@@ -76,7 +76,7 @@ print(json.dumps(list(sys.modules)))
 def test_the_exported_names_are_the_promised_ones():
     code = """
 import json, shardwright as a, shardwright.pipelines as b, shardwright.transforms as c
-print(json.dumps([" ".join(name for name in module.__all__ if getattr(module, name)) for module in (a, b, c)]))
+print(json.dumps([" ".join(name for name in m.__all__ if getattr(m, name)) for m in (a, b, c)]))
 """
     assert run_python(code) == [
         "DataError ShardwrightError StorageError UsageError build from_arrays open",

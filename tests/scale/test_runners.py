@@ -44,7 +44,7 @@ def test_flink_gives_the_local_digest(local, tmp_path):
 
 
 def test_flink_runner_starts_and_stops_its_job_server(local, tmp_path):
-    """No Flink runs here: `java` is a script that starts Beam's Python job service on the port it is given."""
+    """No Flink runs here: `java` is a script that starts Beam's Python job service."""
     script = f"""#!/bin/sh
 echo $$ > '{tmp_path}/pid'
 while [ "$1" != --job-port ]; do shift; done
