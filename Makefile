@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests start hundreds of processes, which should not each compile the package.
+unexport PYTHONDONTWRITEBYTECODE
 # uv is much the faster. pip takes over where only it is set up to reach a package index.
 install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(1)/python $(2) || $(1)/python -m pip install --quiet $(2)
 pinned = $(shell sed -n 's/^$(1)==//p' constraints.txt)

@@ -13,7 +13,6 @@ from shardwright.dataset import layout
 from shardwright.errors import UsageError
 from shardwright.limits import MAX_PIXELS
 
-_SPLIT_ORDER = ("train", "training", "val", "valid", "validation", "dev", "test", "testing")
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
 _SHARD_SIZE = 256 * 10**6
 
@@ -50,7 +49,7 @@ class Options:
 
 
 def split_rank(split: str) -> tuple[int, str]:
-    return (_SPLIT_ORDER.index(split) if split in _SPLIT_ORDER else len(_SPLIT_ORDER)), split
+    return (*layout.USUAL_SPLITS, split).index(split), split
 
 
 def every_core() -> int:
@@ -163,7 +162,7 @@ def _encoding(value: str) -> str:
 
 
 def _companions(value: Any) -> tuple[str, ...]:
-    return tuple(sorted({_matching(layout.COMPANION, word.lower().lstrip(".")) for word in _words(value)}))
+    return tuple(sorted({word.lower().lstrip("*.") for word in _words(value)}))
 
 
 _PARSERS: dict[str, tuple[Any, str]] = {

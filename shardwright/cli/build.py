@@ -113,19 +113,19 @@ def _document(outcome: "Outcome") -> dict[str, Any]:
         "up_to_date": not published.is_new,
         "warnings": published.warnings,
     }
-    return describe(published.folder, published.manifest) | _counts(outcome) | more
+    return describe(published.folder, published.manifest) | _counts(outcome) | outcome.files() | more
 
 
 def _source_facts(outcome: "Outcome") -> list[tuple[str, str]]:
-    notes = (outcome.result or {})["notes"]
+    fields, unused, outside = outcome.files().values()
     facts = [("source", outcome.job.source.kind)]
-    if fields := notes.get("field"):
+    if fields:
         facts.append(("fields", "; ".join(fields)))
-    if unused := notes.get("unused"):
+    if unused:
         common = sorted(unused.items(), key=lambda item: -item[1])
-        kinds = ", ".join(f"{count:,} {extension or 'with no extension'}" for extension, count in common[:10])
+        kinds = ", ".join(f"{count:,} {extension}" for extension, count in common[:10])
         facts.append(("not used", f"{text.plural(sum(unused.values()), 'file')}: {kinds}"))
-    if outside := sum(notes.get("outside", {}).values()):
+    if outside:
         facts.append(("outside", f"{text.plural(outside, 'file')} read from outside SOURCE"))
     return facts
 

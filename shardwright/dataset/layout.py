@@ -16,6 +16,7 @@ FEATURES = "features.json"
 LABELS = "label.labels.txt"
 PRIVATE = ".shardwright"
 
+USUAL_SPLITS = ("train", "training", "val", "valid", "validation", "dev", "test", "testing")
 EXTENSIONS = {"jpeg": "jpg", "png": "png"}
 
 NAME = re.compile(r"[a-z][a-z0-9_]*")

@@ -65,8 +65,8 @@ def decode(data: bytes, header: Header, shrink: int) -> np.ndarray:
     """RGBX pixels at 1/`shrink` of the size, rounded up. `shrink` is 1, 2, 4 or 8."""
     try:
         colours = simplejpeg.decode_jpeg_header(data)[2]
-    except ValueError:
-        colours = ""  # The decoding below says why.
+    except (ValueError, KeyError):  # KeyError: a subsampling that it has no name for, such as 4:4:1.
+        colours = ""
     if colours in ("CMYK", "YCCK"):
         _strictly(data, "cmyk", min_width=1, min_height=1)
         raise Unusual

@@ -15,8 +15,6 @@ Size = tuple[int, int]
 Box = tuple[float, float, float, float]
 """(left, top, width, height), in pixels and their fractions."""
 
-RESIZER = "pillow" if simd is None else "cykooz-resizer"
-
 _thread = threading.local()
 
 

@@ -38,7 +38,15 @@ class Outcome:
         }
         if self.result is None:
             return about
-        return about | {key: self.result[key] for key in ("classes", "splits", "num_rejected", "warnings")}
+        keys = ("classes", "splits", "num_rejected", "warnings")
+        rejects = [{"source": source, "reason": reason} for source, reason in self.result["first_rejects"]]
+        return about | self.files() | {key: self.result[key] for key in keys} | {"first_rejects": rejects}
+
+    def files(self) -> dict[str, Any]:
+        """How the source's files were read."""
+        notes = self.result["notes"] if self.result else {}
+        outside = sum(notes.get("outside", {}).values())
+        return {"fields": list(notes.get("field", ())), "unused": notes.get("unused", {}), "outside": outside}
 
 
 def run_build(
@@ -59,7 +67,7 @@ def run_build(
     if (
         options.dry_run and runner.name != LOCAL
     ):  # It writes nothing under OUT, so a cluster could not answer.
-        runner = Runner(LOCAL, runner.args, options.workers, verbose)
+        runner = Runner(LOCAL, runner.args, None, verbose)
     outlives = sorted(runner.args) if runner.name == DATAFLOW else None
     with (
         Driver(runner, _GRAPH) as driver,
@@ -104,7 +112,9 @@ def _run(
     return result
 
 
-def build(source: PathLike, out: PathLike, *, runner: str | None = None, **options: Any) -> dict[str, Any]:
+def build(
+    source: PathLike, out: PathLike, *, runner: str | None = None, verbose: bool = False, **options: Any
+) -> dict[str, Any]:
     """Build a dataset under `out`, and return its manifest, as `manifest.json` has it.
 
     The options are the command line's, with `_` for `-`: `name="pets"`, `resize=256`,
@@ -118,7 +128,7 @@ def build(source: PathLike, out: PathLike, *, runner: str | None = None, **optio
         for item in (value if isinstance(value, list | tuple) else [value])
         if item is not None and item is not False
     ]
-    outcome = run_build(source, out, ours, runner, beam_args)
+    outcome = run_build(source, out, ours, runner, beam_args, verbose=verbose)
     for warning in outcome.warnings():
         _log.warning("%s", warning)
     if outcome.published and (count := outcome.published.manifest.num_rejected):

@@ -52,7 +52,13 @@ def publish(job: Job, result: Result) -> Published:
         shards.setdefault(entry["split"], []).append(shard := manifest.shard_from_json(entry["shard"]))
         written.update({file: storage.join(entry["folder"], file.path) for file in shard.files.values()})
     splits = {name: Split(num_shards=len(shards[name]), **split) for name, split in result["splits"].items()}
-    _check(written, shards, splits)
+    try:
+        _check(written, shards, splits)
+    except StorageError:
+        storage.remove(
+            job.result_path
+        )  # Or a later launcher would take the job for done, and fail the same way.
+        raise
 
     rejects = result["rejects_folder"]
     small = {layout.REJECTED: storage.read(storage.join(rejects, layout.REJECTED)) if rejects else b""}

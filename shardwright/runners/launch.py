@@ -39,8 +39,9 @@ class Driver:
         quiet = {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "ERROR"}
         if runner.name == LOCAL:
             quiet["no_grpc_proxy"] = "localhost"
+        search_path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, json.dumps(sys.path), json.dumps(vars(runner)), graph],
+            [sys.executable, "-P", "-c", _START, search_path, json.dumps(vars(runner)), graph],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

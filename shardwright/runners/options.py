@@ -1,6 +1,7 @@
 """Which runner a build uses, and the checks on its options that need no Beam."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,10 +20,9 @@ _NAMES = {
     "dataflow": DATAFLOW,
     "flink": FLINK,
     "portable": PORTABLE,
-    "prism": "PrismRunner",
-    "spark": "SparkRunner",
 }
 _CLUSTER_WORKERS = 64
+_LOOKALIKES = {"dry_run": "--dry-run", "label": "--labels or --label-field", "num_workers": "--workers"}
 
 
 @dataclass(frozen=True)
@@ -39,23 +39,26 @@ class Runner:
 
     def parallelism(self) -> int:
         """How many workers to cut the work for. It never changes the output."""
-        for name in ("direct_num_workers", "parallelism", "max_num_workers"):
-            if (value := self.option(name) or "").isdecimal() and int(value):
-                return int(value)
+        value = self.option(
+            {DATAFLOW: "max_num_workers", FLINK: "parallelism"}.get(self.name, "direct_num_workers")
+        )
+        if value and value.isdecimal():
+            return int(value) or os.cpu_count() or 1  # To Beam, 0 is every core of the host.
         return self.workers or (_CLUSTER_WORKERS if self.name == DATAFLOW else every_core())
 
 
 def choose_runner(name: str | None, args: Sequence[str], workers: int | None, verbose: bool) -> Runner:
     known = _NAMES.get((name or "direct").lower().removesuffix("runner"))
-    if known is None and "." not in (name or ""):
+    if known is None:
         raise UsageError(
             f"--runner cannot be {name!r}. Give DirectRunner, {FLINK}, {DATAFLOW} or {PORTABLE}."
         )
-    runner = Runner(known or str(name), tuple(args), workers, verbose)
+    runner = Runner(known, tuple(args), workers, verbose)
     if runner.name == PORTABLE and not runner.option("job_endpoint"):
         raise UsageError(f"{PORTABLE} needs the address of a job service. Add --job_endpoint HOST:PORT.")
-    if runner.name != DATAFLOW and runner.option("dry_run") is not None:
-        raise UsageError("--dry_run is Dataflow's option. Did you mean --dry-run?")
+    for theirs, ours in _LOOKALIKES.items():
+        if runner.name != DATAFLOW and runner.option(theirs) is not None:
+            raise UsageError(f"--{theirs} is Dataflow's option. Did you mean {ours}?")
     return runner
 
 

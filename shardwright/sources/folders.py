@@ -41,6 +41,7 @@ class Folders(Source):
         self.notes: list[Found] = []
         self.labelled = layout.has_classes
         self.has_sidecars = False
+        self.suffixes = dict(self.named)  # The companions to look for beside an image that lies elsewhere.
         self.detached = False  # Sidecars name images that do not have their stem.
 
     def parts(self) -> Iterator[Branch | Batch | None]:
@@ -75,11 +76,13 @@ class Folders(Source):
         rows = Rows(self.request, self._fields)
         bundles, pairing = self._pair(listing, rows)
         yield from (*pairing.remarks, *rows.notes(), *names.second_images(bundles))
+        far = [match.image for match in pairing.matches if isinstance(match.image, Located)]
+        beside = dict(zip(far, locate.companions_of(far, self.suffixes)))
         for sidecar, row, image in pairing.matches:
             if isinstance(image, Bundle):
                 yield from self._listed(listing, image, row, listing.folder.of(sidecar))
             else:
-                yield from self._elsewhere(image, row, listing.folder.of(sidecar))
+                yield from self._elsewhere(image, row, listing.folder.of(sidecar), beside[image])
         used = pairing.spoken_for
         for item in bundles:
             if item.image not in used and not self.detached:
@@ -105,12 +108,15 @@ class Folders(Source):
         image = Located(self.tree.path(relative), entry)
         yield from self._sample(image, printable(relative), row, printable(sidecar), tuple(companions))
 
-    def _elsewhere(self, image: Located, row: Row, sidecar: str) -> Iterator[Found]:
+    def _elsewhere(
+        self, image: Located, row: Row, sidecar: str, files: dict[str, Located]
+    ) -> Iterator[Found]:
         if self.tree.is_outside(image.path):
             yield OUTSIDE
         source = locate.shown(image.path, locate.forward(row.image or ""), self.tree)
         split = row.split or self.layout.place(sidecar)[0]
-        yield from self._sample(image, source, row._replace(split=split), printable(sidecar), ())
+        companions = locate.as_companions(files)
+        yield from self._sample(image, source, row._replace(split=split), printable(sidecar), companions)
 
     def _sample(
         self, image: Located, source: str, row: Row, sidecar: str, companions: Any
@@ -226,6 +232,8 @@ def detect(request: Request, survey: Survey) -> tuple[Folders | None, list[dict[
     source.labelled = by_sidecar or layout.has_classes
     source.has_sidecars = bool(sampled) or any(item.sidecar for seen in survey.seen for item in seen.bundles)
     source.detached = bool(detached)
+    for item in (item for seen in survey.seen for item in seen.bundles):
+        source.suffixes |= {name[len(item.stem) + 1 :]: end for end, name in item.companions(source.named)}
     if source.has_sidecars and not layout.has_classes:
         source.kind = "images with JSON sidecars"
     if not source.labelled and fields.wants_labels(request):

@@ -9,7 +9,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from shardwright.dataset import storage
+from shardwright.dataset.sample import Companion
 from shardwright.dataset.storage import Entry
+from shardwright.sources import names
 from shardwright.sources.text import printable, shorten
 from shardwright.sources.tree import Tree
 
@@ -73,6 +75,21 @@ def first_found(choices: Sequence[Sequence[str]]) -> list[Located | None]:
                 found[i] = Located(choices[i][turn], entry)
         turn += 1
     return found
+
+
+def companions_of(images: Sequence[Located | None], suffixes: dict[str, str]) -> list[dict[str, Located]]:
+    """For each image, the files beside it that have its stem and one of these endings, by extension."""
+    found: list[dict[str, Located]] = [{} for _ in images]
+    for suffix, extension in suffixes.items():
+        paths = [[f"{names.stem(image.path)}.{suffix}"] if image else [] for image in images]
+        for files, image, file in zip(found, images, first_found(paths)):
+            if file and file != image:
+                files.setdefault(extension, file)
+    return found
+
+
+def as_companions(files: dict[str, Located]) -> tuple[Companion, ...]:
+    return tuple((ending, path, storage.WHOLE, entry.size) for ending, (path, entry) in sorted(files.items()))
 
 
 def shown(path: str | None, written: str, tree: Tree) -> str:

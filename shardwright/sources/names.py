@@ -11,7 +11,7 @@ from shardwright.sources.text import shorten
 
 LOSSLESS = frozenset({"png", "apng", "bmp", "dib", "tif", "tiff", "gif"})
 IMAGES = LOSSLESS | {"jpg", "jpeg", "jpe", "jfif", "mpo", "webp", "avif", "heic", "heif", "hif"}
-SPLITS = ("train", "training", "val", "valid", "validation", "dev", "test", "testing")
+SPLITS = layout.USUAL_SPLITS
 
 _JUNK = frozenset({"__macosx", "thumbs.db"})
 _SIGNATURES = re.compile(
@@ -24,6 +24,10 @@ _SIGNATURES = re.compile(
 def extension(name: str) -> str:
     _, dot, last = name.rpartition(".")
     return last.lower() if dot and "/" not in last else ""
+
+
+def stem(path: str) -> str:
+    return path.rpartition(".")[0] if extension(path) else path
 
 
 def is_image(name: str) -> bool:

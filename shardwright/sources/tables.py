@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.dataset import storage
-from shardwright.dataset.sample import Companion, Note, Reject, Sample
+from shardwright.dataset.sample import Note, Reject, Sample
 from shardwright.sources import locate, names
 from shardwright.sources.base import CHUNK, Batch, Found, Source
 from shardwright.sources.delimited import Lines
 from shardwright.sources.fields import Row
 from shardwright.sources.folders import OVERRULED, Folders
-from shardwright.sources.locate import Claims, Located
+from shardwright.sources.locate import Claims
 from shardwright.sources.strict_json import BadRow
 from shardwright.sources.table import RawRow, Table, size_of
 from shardwright.sources.text import printable
@@ -85,7 +85,9 @@ class Tables(Source):
         images = locate.first_found(choices)
         is_outside = functools.cache(self._tree.is_outside)
         has_split_field = table.has_split_field()
-        for (row, where), paths, image, files in zip(rows, choices, images, self._companions(images)):
+        for (row, where), paths, image, files in zip(
+            rows, choices, images, locate.companions_of(images, self._suffixes)
+        ):
             written = locate.forward(row.image or "")
             if image is None:
                 source = locate.shown(paths[0] if paths else None, written, self._tree)
@@ -101,11 +103,7 @@ class Tables(Source):
                 yield _NO_SPLIT
             elif table.split not in (None, split):
                 yield OVERRULED
-            companions: tuple[Companion, ...] = ()
-            for extension in sorted(files):
-                companions += (
-                    (extension, files[extension].path, storage.WHOLE, files[extension].entry.size),
-                )
+            companions = locate.as_companions(files)
             place = (
                 path,
                 storage.WHOLE,
@@ -117,15 +115,6 @@ class Tables(Source):
             yield Sample(
                 sample_id, split or "train", row.label, source, *place, None, row.meta, companions, where
             )
-
-    def _companions(self, images: Sequence[Located | None]) -> list[dict[str, Located]]:
-        found: list[dict[str, Located]] = [{} for _ in images]
-        for suffix, extension in self._suffixes.items():
-            paths = [[f"{_stem(image.path)}.{suffix}"] if image else [] for image in images]
-            for files, image, file in zip(found, images, locate.first_found(paths)):
-                if file and file != image:
-                    files.setdefault(extension, file)
-        return found
 
     def _listed_paths(self, tops: set[str]) -> Iterator[str]:
         for table in self.tables:
@@ -151,10 +140,6 @@ class Tables(Source):
                 yield listing
                 continue
             used = {name for name, held in zip(files, claims.hold([*map(folder.of, files)])) if held}
-            used.update([f"{_stem(name)}.{suffix}" for suffix in self._suffixes for name in used])
+            used.update([f"{names.stem(name)}.{suffix}" for suffix in self._suffixes for name in used])
             if rest := [name for name in files if name not in used]:
                 yield Batch([*map(names.unused, rest), *(_UNLISTED for name in rest if names.is_image(name))])
-
-
-def _stem(path: str) -> str:
-    return path.rpartition(".")[0] if names.extension(path) else path

@@ -1,5 +1,6 @@
 """The pipeline's element, a chunk of many samples, and the shuffle that moves chunks."""
 
+import json
 import pickle
 import zlib
 from collections import Counter, defaultdict
@@ -125,11 +126,24 @@ class Regroup(beam.PTransform):
         return elements | gather | beam.GroupByKey() | beam.MapTuple(_joined)
 
 
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(text, str) and isinstance(json.loads(text), dict)
+    except ValueError:
+        return False
+
+
 def map_samples(chunk: Chunk, function: Callable[[Sample], Sample | None]) -> Chunk:
     samples = [sample for sample in map(function, chunk.samples) if sample is not None]
     for sample in samples:
         if not isinstance(sample, Sample):
             raise UsageError(f"MapSamples' function gave {sample!r}. Return a Sample, or None to drop it.")
+        if not (isinstance(sample.id, str) and sample.id):
+            raise UsageError(f"{sample.source} cannot have the id {sample.id!r}. Use text that is not empty.")
+        if sample.meta != "" and not _is_object(sample.meta):
+            raise UsageError(
+                f"{sample.source} cannot have the meta {sample.meta!r}. Use json.dumps of a dict."
+            )
         if not layout.SPLIT.fullmatch(sample.split):
             raise UsageError(f"TFDS cannot name a split {sample.split!r}. Use a-z, 0-9 and _, and not 'all'.")
         if sample.label is not None and [sample.label] != str(sample.label).strip().splitlines():

@@ -14,17 +14,18 @@ from shardwright.errors import UsageError
 from shardwright.images.prepare import prepare_image
 from shardwright.images.recipe import BadImage, Recipe, codec_versions
 from shardwright.job import IMAGES, Job
+from shardwright.sources.names import is_image
 from shardwright.transforms import cache
 from shardwright.transforms.cache import Outcome
 from shardwright.transforms.census import Census, TakeCensus
 from shardwright.transforms.chunks import Chunk, JobTransform, Regroup, bucket_count, bucket_of, by_bucket
 from shardwright.transforms.reading import read_samples
+from shardwright.transforms.splits import check_splits
 
 # A runner may deal batches out once and never move them, so each worker gets many.
 _BATCHES_PER_WORKER = 48
 _BATCH_BYTES = 128 << 20
 _LEFT_BEHIND = "images were resized or turned, and their companion images were not"
-_IMAGE_ENDINGS = ("png", "jpg", "jpeg", "webp", "bmp", "tif", "tiff", "gif", "avif", "heic")
 
 # Pillow warns of odd metadata, image by image, in files that it reads well.
 warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -45,6 +46,7 @@ def recipe_for(job: Job, census: Census) -> Recipe:
 
 
 def plan_images(census: Census, job: Job) -> ImagePlan:
+    check_splits(census, job)  # Now, and not after hours of decoding.
     recipe, total = recipe_for(job, census), census.samples
     folder = cache.folder_for(job.cache, recipe, job.codecs)
     fitting = _BATCH_BYTES * total // max(census.image_bytes, 1)
@@ -151,9 +153,7 @@ def _settle(done: Chunk, sample: Sample, pack: str, outcome: Outcome) -> None:
     for note in outcome.notes:
         done.notes[Note(*note)] += 1
     if sample.companions and (outcome.turned or (width, height) != (original_width, original_height)):
-        done.notes[Note("images", _LEFT_BEHIND)] += any(
-            c[0].endswith(_IMAGE_ENDINGS) for c in sample.companions
-        )
+        done.notes[Note("images", _LEFT_BEHIND)] += any(is_image(f".{c[0]}") for c in sample.companions)
 
 
 def _check_codecs(job: Job) -> None:

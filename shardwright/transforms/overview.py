@@ -49,6 +49,8 @@ def check_whole(census: Census, job: Job) -> None:
             f"{overrun}, so nothing was published:\n{listed}"
             f"Mend them, or set them aside with --max-errors {census.rejects}."
         )
+    if job.classes is not None and (unknown := census.labels() - set(job.classes)):
+        raise DataError(f"the label {min(unknown)!r} is not among the classes. Give them all with classes=.")
     features = Counter(map(layout.companion_feature, census.companions))
     if clashing := sorted(name for name in census.companions if features[layout.companion_feature(name)] > 1):
         raise DataError(

@@ -8,7 +8,7 @@ import apache_beam as beam
 from shardwright.dataset import storage
 from shardwright.dataset.sample import Note, Reject
 from shardwright.job import Job
-from shardwright.limits import MAX_IMAGE_BYTES
+from shardwright.limits import MAX_COMPANION_BYTES, MAX_IMAGE_BYTES
 from shardwright.transforms.chunks import Chunk, JobTransform
 
 _CHUNK = 5000
@@ -23,6 +23,10 @@ def scan_task(task: Any, job: Job) -> Iterator[Chunk]:
             chunk.rejects.append(found)
         elif found.length > MAX_IMAGE_BYTES:
             chunk.rejects.append(Reject(found.source, "too large: the file is past the limit of 512 MiB"))
+        elif found.companions and sum(file[3] for file in found.companions) > MAX_COMPANION_BYTES:
+            chunk.rejects.append(
+                Reject(found.source, "too large: its companions are past the limit of 1 GiB")
+            )
         else:
             chunk.samples.append(found)
         if len(chunk.samples) + len(chunk.rejects) >= _CHUNK:

@@ -29,10 +29,10 @@ _DIVIDED = "train"
 Strata = dict[str, int]
 
 
-def _check(census: Census, job: Job) -> int:
+def check_splits(census: Census, job: Job) -> int:
     """Refuse shares that the source's own splits rule out. Gives the number of buckets to stratify in."""
     present = census.splits()
-    if present and _DIVIDED not in present:
+    if job.options.splits and present and _DIVIDED not in present:
         raise UsageError(
             f"--splits divides 'train', and the source has only {', '.join(sorted(present))}. Drop it."
         )
@@ -126,7 +126,7 @@ class AssignSplits(JobTransform):
         options = self.job.options
         if not options.splits:
             return chunks
-        buckets = chunks | TakeCensus() | beam.Map(_check, self.job)
+        buckets = chunks | TakeCensus() | beam.Map(check_splits, self.job)
         if not options.stratify:
             checked = beam.pvalue.AsSingleton(buckets)
             return chunks | "Divide" >> beam.Map(lambda chunk, _: assign_splits(chunk, options), checked)

@@ -16,15 +16,28 @@ def test_bad_samples_are_set_aside_within_the_budget_and_fail_the_build_past_it(
     put(raw / "train/000005.json", '{"id": ')
     (raw / "train/000006.json").unlink()
     os.truncate(raw / "train/000007.jpg", 513 << 20)
+    os.truncate(put(raw / "train/000008.mp4", b""), 3 << 30)
+    (raw / "train/000009.jpg").unlink()
+    os.mkfifo(raw / "train/000009.jpg")
 
-    failure = cli("build", raw, out, "--max-errors", 6, status=1).stderr
-    assert "7 of 12" in failure and "train/000002.jpg: empty" in failure and "--max-errors 7" in failure
+    failure = cli("build", raw, out, "--max-errors", 8, status=1).stderr
+    assert "9 of 12" in failure and "train/000002.jpg: empty" in failure and "--max-errors 9" in failure
     assert not (out / "pets").exists()
 
-    summary = cli_json("build", raw, out, "--max-errors", "60%")
-    assert (summary["num_rejected"], summary["splits"]["train"]["num_samples"]) == (7, 5)
+    summary = cli_json("build", raw, out, "--max-errors", "75%")
+    assert (summary["num_rejected"], summary["splits"]["train"]["num_samples"]) == (9, 3)
     rejects = [json.loads(line) for line in (out / "pets/1.0.0/rejected.jsonl").read_text().splitlines()]
-    reasons = ["truncated", "empty", "missing", "not an image", "JSON", "no label", "512 MiB"]
+    reasons = [
+        "truncated",
+        "empty",
+        "missing",
+        "not an image",
+        "JSON",
+        "no label",
+        "512 MiB",
+        "1 GiB",
+        "empty",
+    ]
     for number, (reject, reason) in enumerate(zip(rejects, reasons, strict=True), 1):
         assert reject["source"].startswith(f"train/{number:06d}.") and reason in reject["reason"]
 
@@ -50,6 +63,8 @@ def test_a_duplicate_id_names_both_files(tmp_path, how):
         (("--rezise", "256"), "Did you mean --resize"),
         (("--direct_num_worker", "2"), "--direct_num_workers"),
         (("--direct_num_workers", "two"), "--direct_num_workers"),
+        (("--label", "labels.csv"), "--labels"),
+        (("--companion", "json"), "--companion"),
         (("extra",), "'extra'"),
         (("--runner", "Slurm"), "FlinkRunner"),
         (("--runner", "PortableRunner"), "--job_endpoint"),
@@ -87,6 +102,7 @@ def test_a_dry_run_counts_without_decoding_or_writing(tmp_path):
     put(raw / "notes.xml", "")
     found = cli_json("build", raw, tmp_path / "out", "--dry-run")
     assert found["splits"] == {"train": {"num_samples": 6, "class_counts": {"cat": 3, "dog": 3}}}
+    assert found["unused"] == {".xml": 1}
     printed = cli("build", raw, tmp_path / "out", "--dry-run").stdout
     assert "class folders" in printed and "1 .xml" in printed
     assert not (tmp_path / "out").exists()

@@ -108,6 +108,13 @@ def test_bytes_are_kept_only_where_every_reader_agrees(data, recipe, kept):
     assert stored(data, recipe).shape[2] == 3
 
 
+def test_a_rare_subsampling_is_resized_like_any_other():
+    # Four luma blocks a unit, as in 4:2:0, declared as one column: a 4:4:1 image, as rotating 4:1:1 gives.
+    data = bytearray(encoded(Image.new("RGB", (32, 32), (200, 30, 90))))
+    data[data.index(b"\xff\xc0") + 11] = 0x14
+    assert np.abs(stored(bytes(data), Recipe(16)) - (200, 30, 90)).max() <= 4
+
+
 def test_stray_bytes_in_a_good_jpeg_are_cleaned_away():
     good = encoded(picture(0), quality=95)
     tables = good.index(b"\xff\xdb")

@@ -169,3 +169,12 @@ for module in pkgutil.iter_modules(sources.__path__):
 print(json.dumps([*{"tensorflow", "tensorflow_datasets", "torch", "apache_beam"} & set(sys.modules)]))
 """
     assert run_python(code) == []
+
+
+def test_companions_travel_when_the_sidecar_lies_in_another_folder(tmp_path):
+    touch(tmp_path, "images/1.jpg", "images/1.txt", "images/1.mask.png")
+    put(tmp_path / "annotations/1.json", json.dumps({"image_path": "../images/1.jpg", "label": "cat"}))
+    source = detect(Request(str(tmp_path), companions=("mask.png",)))
+    tasks = [task for part in source.parts() for task in source.tasks(part)]
+    [sample] = [found for task in tasks for found in source.read(task, "") if not isinstance(found, Note)]
+    assert [companion[0] for companion in sample.companions] == ["mask.png", "txt"]

@@ -159,6 +159,8 @@ def test_map_samples_changes_and_drops_and_refuses_what_tfds_cannot_name():
     assert merged(run(step, [sample(1), sample(2)])).samples == [sample(1, "pet")]
     with pytest.raises(Exception, match="cannot name a split"):
         run(MapSamples(lambda s: s._replace(split="a.b")), [sample(1)])
+    with pytest.raises(Exception, match=r"json\.dumps"):
+        run(MapSamples(lambda s: s._replace(meta="blurry")), [sample(1)])
 
 
 @pytest.mark.parametrize(("count", "limit"), [(1, 5), (7, 1), (101, 10)])

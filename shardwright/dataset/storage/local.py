@@ -52,7 +52,7 @@ def read_ranges(ranges: Sequence[Range]) -> list[bytes | None]:
     for path, group in itertools.groupby(ranges, key=lambda item: item[0]):
         wanted = list(group)
         try:
-            descriptor = os.open(path, os.O_RDONLY)
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
             try:
                 found += [_read_range(descriptor, offset, length) for _, offset, length in wanted]
             finally:
@@ -67,7 +67,7 @@ def read_ranges(ranges: Sequence[Range]) -> list[bytes | None]:
 def _read_range(descriptor: int, offset: int, length: int) -> bytes:
     if offset == WHOLE:
         offset, length = 0, os.fstat(descriptor).st_size
-    data = os.pread(descriptor, length, offset)
+    data = os.pread(descriptor, length, offset) if length else b""
     while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
         data += more
     return data
