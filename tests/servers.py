@@ -12,6 +12,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import psutil
 from support import ROOT, missing, run_python
 
 
@@ -19,6 +20,21 @@ def free_ports(count=1):
     with contextlib.ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [one.getsockname()[1] for one in sockets]
+
+
+def survivors(pids):
+    """Those that still run after a while. A zombie has ended, whether or not anyone has reaped it."""
+
+    def runs(pid):
+        try:
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + 30
+    while (pids := list(filter(runs, pids))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return pids
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import time
 
 import psutil
 import pytest
+from servers import survivors
 from stock import tfds_rows
 from support import class_folders, cli, cli_json, command, encoded, files_of, picture, put, sidecar_folders
 
@@ -52,11 +53,6 @@ def start(before, out, until):
     return build, psutil.Process(build.pid).children(recursive=True)
 
 
-def survivors(processes):
-    _, alive = psutil.wait_procs(processes, timeout=20)
-    return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
-
-
 def finish(before, out):
     assert [path.name for path in (out / "sw_pets").iterdir()] == ["1.0.0"]
     assert files_of(out / "sw_pets") == files_of(before[0] / "out/sw_pets")
@@ -73,7 +69,7 @@ def test_after_kill_9_the_same_command_finishes(before, out, until, least_cached
     build, children = start(before, out, until)
     build.kill()
     build.communicate()
-    assert survivors(children) == []
+    assert survivors([child.pid for child in children]) == []
     assert finish(before, out) >= least_cached
 
 
@@ -101,10 +97,10 @@ def test_ctrl_c_exits_130_and_leaves_no_process(before, out):
 @pytest.mark.parametrize("victim", [0, -1], ids=["driver", "worker"])
 def test_a_killed_process_is_an_error_and_no_hang(before, out, victim):
     build, children = start(before, out, "cache/*/*.list")
-    children[victim].kill()
+    sorted(children, key=lambda child: child.ppid() != build.pid)[victim].kill()
     message = build.communicate(timeout=100)[1]
     assert build.returncode == 1 and "killed by signal 9" in message and "Traceback" not in message
-    assert survivors(children) == []
+    assert survivors([child.pid for child in children]) == []
     finish(before, out)
 
 

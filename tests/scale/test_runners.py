@@ -1,7 +1,6 @@
 import os
 import sys
 
-import psutil
 import pytest
 import servers
 from support import ROOT, cli, cli_json, put, sidecar_folders
@@ -55,7 +54,7 @@ exec '{sys.executable}' -m apache_beam.runners.portability.local_job_service_mai
     env = {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"}
     raw, options, digest = local
     assert cli_json("build", raw, tmp_path / "out", *options, *flink, env=env)["digest"] == digest
-    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+    assert servers.survivors([int((tmp_path / "pid").read_text())]) == []
 
 
 def test_flink_without_java_says_so(local, tmp_path):
