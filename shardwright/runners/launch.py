@@ -36,16 +36,17 @@ class Driver:
         self._unread = b""
         self._tick = 0.25 if runner.name == LOCAL else 2.0
         # Idle BLAS threads make a fork unsafe, and gRPC would reach its own workers through a proxy.
-        quiet = {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "ERROR"}
+        settings = {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "ERROR"}
+        settings["MALLOC_ARENA_MAX"] = "2"  # Each of Beam's many threads would hoard what it has freed.
         if runner.name == LOCAL:
-            quiet["no_grpc_proxy"] = "localhost"
+            settings["no_grpc_proxy"] = "localhost"
         search_path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, search_path, json.dumps(vars(runner)), graph],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={**os.environ, **quiet},
+            env={**os.environ, **settings},
         )
         assert self._process.stdin and self._process.stdout
         self._orders, self._events = self._process.stdin, self._process.stdout

@@ -20,7 +20,7 @@ SAMPLES_PER_BUCKET = 25_000
 ASIDE = -1
 """The bucket in which rejects and notes cross a shuffle."""
 
-_BUFFERED_SAMPLES = 50_000
+_BUFFERED_SAMPLES = SAMPLES_PER_BUCKET
 
 
 @dataclass
