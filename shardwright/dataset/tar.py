@@ -1,4 +1,4 @@
-"""POSIX tar members with no time and no owner. `tarfile` takes ten times as long over a header."""
+"""POSIX tar members with no time and no owner. `tarfile`'s cost per header would tell on small images."""
 
 import zlib
 

@@ -63,6 +63,6 @@ def is_plainly_sound(data: bytes, header: Header) -> bool:
 
 def encode(pixels: np.ndarray) -> bytes:
     buffer = io.BytesIO()
-    # Level 3 is within a few percent of the default's size on photos, in half the time.
+    # A level below the default gives up some size for speed.
     Image.fromarray(pixels[..., :3]).save(buffer, "PNG", compress_level=3)
     return buffer.getvalue()

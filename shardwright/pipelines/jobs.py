@@ -73,15 +73,15 @@ def started(
         workspace.claim(work)
     cache = storage.join(work, "packs") if options.no_cache else workspace.cache_folder(out)
     job = Job(options, found, classes, codec_versions(), out, work, cache, workers)
-    ended = False
+    keep = bool(outlives)
     try:
         yield job
-        ended = not outlives or storage.stat(job.result_path) is not None
+        keep = keep and storage.stat(job.result_path) is None
     except DataError:
-        ended = True
+        keep = False
         raise
     finally:
-        if ended or not outlives:
+        if not keep:
             workspace.discard(work)
 
 

@@ -117,6 +117,6 @@ def _work(pipe: int) -> NoReturn:
 
 def run(wire: Wire, job: Job, runner: Runner) -> bool:
     defaults = {"direct_running_mode": _mode(runner), "direct_num_workers": runner.parallelism()}
-    # Our own types need no checking at each start, and the check is a quarter of the start.
+    # Our own types need no checking at each start, which that would slow.
     make_pipeline(wire, job, runner, pipeline_type_check=False, **defaults).run().wait_until_finish()
     return True

@@ -40,7 +40,7 @@ class Chunk:
         return Chunk(list(samples), list(self.rejects), self.notes.copy())
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Chunk"], tuple[bytes]]:
-        # The local runner holds every shuffle in memory. Columns compress to a fifth, and pickle faster.
+        # The local runner holds every shuffle in memory. Columns compress well, and pickle faster.
         columns = list(zip(*self.samples))
         return _unpack, (zlib.compress(pickle.dumps((columns, self.rejects, self.notes), 5), 1),)
 
