@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from shardwright.cli import summary, text
 from shardwright.cli.progress import Progress
 from shardwright.inspect.info import describe
+from shardwright.inspect.words import plain, plural
 from shardwright.options import Options
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def build(*arguments: Any, verbose: bool) -> "Outcome":
     with Progress() as progress:
         outcome = run_build(*arguments, verbose=verbose, progress=progress, say=text.say)
     for warning in outcome.warnings():
-        text.say(f"warning: {text.plain(warning)}")
+        text.say(f"warning: {plain(warning)}")
     return outcome
 
 
@@ -117,16 +118,16 @@ def _document(outcome: "Outcome") -> dict[str, Any]:
 
 
 def _source_facts(outcome: "Outcome") -> list[tuple[str, str]]:
-    fields, unused, outside = outcome.files().values()
+    files = outcome.files()
     facts = [("source", outcome.job.source.kind)]
-    if fields:
+    if fields := files["fields"]:
         facts.append(("fields", "; ".join(fields)))
-    if unused:
+    if unused := files["unused"]:
         common = sorted(unused.items(), key=lambda item: -item[1])
         kinds = ", ".join(f"{count:,} {extension}" for extension, count in common[:10])
-        facts.append(("not used", f"{text.plural(sum(unused.values()), 'file')}: {kinds}"))
-    if outside:
-        facts.append(("outside", f"{text.plural(outside, 'file')} read from outside SOURCE"))
+        facts.append(("not used", f"{plural(sum(unused.values()), 'file')}: {kinds}"))
+    if outside := files["outside"]:
+        facts.append(("outside", f"{plural(outside, 'file')} read from outside SOURCE"))
     return facts
 
 
@@ -148,9 +149,10 @@ def print_outcome(outcome: "Outcome") -> None:
     else:
         print(
             f"Built {title} in" if published.is_new else f"{title} is up to date in",
-            text.plain(published.folder),
+            plain(published.folder),
         )
-        _, cached, kept, encoded = _counts(outcome).values()
+        counts = _counts(outcome)
+        kept, encoded, cached = counts["images_kept"], counts["images_reencoded"], counts["images_cached"]
         images = f"{kept:,} kept as they were, {encoded:,} re-encoded; {cached:,} from the cache"
         facts = [*_source_facts(outcome), ("images", images)]
         summary.print_dataset(published.folder, published.manifest, facts)

@@ -3,7 +3,9 @@
 import argparse
 
 from shardwright.cli import text
-from shardwright.dataset import storage, workspace
+from shardwright.dataset import layout, manifest, storage, workspace
+from shardwright.errors import UsageError
+from shardwright.inspect.words import plain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +15,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    freed = workspace.clean(storage.absolute(options.out))
-    print(f"Freed {text.size(freed)} in {text.plain(options.out)}.")
+    out = storage.absolute(options.out)
+    if (entry := storage.stat(out)) and not entry.is_dir:
+        raise UsageError(f"{options.out} is a file. Give the OUT of a build.")
+    if storage.stat(storage.join(out, layout.PRIVATE)) is None and (meant := _out_above(out)):
+        raise UsageError(f"{options.out} is a dataset, and the cache lies above it. Did you mean {meant}?")
+    freed = workspace.clean(out)
+    print(f"Freed {text.size(freed)} in {plain(options.out)}.")
     return 0
+
+
+def _out_above(folder: str) -> str | None:
+    """The OUT of a folder that is `OUT/NAME` or `OUT/NAME/VERSION`."""
+    if storage.stat(storage.join(folder, layout.MANIFEST)):
+        return storage.parent(storage.parent(folder))
+    return storage.parent(folder) if manifest.versions(folder) else None

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import random
+import shlex
 
 from shardwright.cli import build, text
 from shardwright.errors import UsageError
@@ -52,15 +53,16 @@ def run(options: argparse.Namespace) -> int:
     import shardwright
     from shardwright.dataset import storage
 
-    if storage.is_url(options.out):
-        raise UsageError(f"the demo draws its images on disk, so OUT cannot be {options.out}. Give a folder.")
-    raw = os.path.join(options.out, "raw")
+    out = os.path.expanduser(options.out)
+    if storage.is_url(out) or os.path.isfile(out):
+        raise UsageError(f"the demo draws its images on disk, so OUT cannot be {out}. Give a folder.")
+    raw = os.path.join(out, "raw")
     draw_source(raw)
     text.say(f"Drew {sum(_COUNTS.values())} images with JSON labels. Running:")
-    text.say(f"  shardwright build {raw} {options.out} --name shapes --resize 96")
-    outcome = build.build(raw, options.out, {"name": "shapes", "resize": 96}, verbose=options.verbose)
+    text.say(f"  shardwright build {shlex.join([raw, out])} --name shapes --resize 96")
+    outcome = build.build(raw, out, {"name": "shapes", "resize": 96}, verbose=options.verbose)
     build.print_outcome(outcome)
-    train = shardwright.open(os.path.join(options.out, "shapes"), split="train")
+    train = shardwright.open(os.path.join(out, "shapes"), split="train")
     batches = list(train.shuffle(seed=0).crop(96).batch(32))
     images, labels = batches[0]["image"], batches[0]["label"]
     print(f"\nRead back {len(batches)} shuffled batches: images {images.shape}, labels {labels.shape}.")

@@ -5,18 +5,23 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from shardwright.cli import text
+from shardwright.cli import arguments, text
+from shardwright.inspect.words import plain, plural
 
 if TYPE_CHECKING:
     from shardwright.inspect.catalog import Item
     from shardwright.inspect.diff import Diff
 
 _SHOWN = 10
+_EXTRAS = {
+    True: "Further fields (meta) or companion files differ. The indexes do not say in which samples.",
+    None: "Further fields (meta) and companion files may differ: the indexes cannot tell.",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", metavar="OLD", help="a dataset: OUT/NAME or OUT/NAME/VERSION")
-    parser.add_argument("new", metavar="NEW", help="the dataset to compare it with")
+    arguments.add_dataset(parser, "old")
+    arguments.add_dataset(parser, "new")
     parser.add_argument("--json", action="store_true", help="print every change, as JSON")
 
 
@@ -34,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _paragraphs(diff: "Diff") -> Iterator[str]:
     yield " -> ".join(
-        text.plain(f"{side.manifest.name} {side.manifest.version} ({text.plural(len(side), 'sample')})")
+        plain(f"{side.manifest.name} {side.manifest.version} ({plural(len(side), 'sample')})")
         for side in (diff.old, diff.new)
     )
     if diff.identical:
@@ -44,7 +49,9 @@ def _paragraphs(diff: "Diff") -> Iterator[str]:
     if any(getattr(diff, kind) for kind in kinds):
         yield ", ".join(f"{len(getattr(diff, kind)):,} {kind}" for kind in kinds)
     else:
-        yield "No sample differs in split, label or image. Further fields and companions are not compared."
+        yield "No sample differs in split, label or image."
+    if diff.extras_changed in _EXTRAS:
+        yield _EXTRAS[diff.extras_changed]
     yield from _samples(diff)
     if diff.recipe:
         rows = [
@@ -82,7 +89,7 @@ def _classes(diff: "Diff") -> Iterator[str]:
     yield _section("Class indexes", ("class", "old", "new"), rows[:_SHOWN], len(rows))
     if shifted := sum(None not in pair for pair in diff.class_indexes.values()):
         yield (
-            f"{text.plural(shifted, 'class has', 'classes have')} a new index, so a model trained on the old "
+            f"{plural(shifted, 'class has', 'classes have')} a new index, so a model trained on the old "
             "dataset predicts the wrong names.\nTo keep the order, build with --classes FILE."
         )
 

@@ -2,13 +2,14 @@
 
 import argparse
 
-from shardwright.cli import summary, text
+from shardwright.cli import arguments, summary, text
 from shardwright.dataset import manifest
 from shardwright.inspect.info import describe
+from shardwright.inspect.words import plain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dataset", metavar="DATASET", help="OUT/NAME or OUT/NAME/VERSION; a path or a URL")
+    arguments.add_dataset(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -17,6 +18,6 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         text.print_json(describe(folder, found))
     else:
-        print(f"{found.name} {found.version} in {text.plain(folder)}")
+        print(plain(f"{found.name} {found.version} in {folder}"))
         summary.print_dataset(folder, found)
     return 0

@@ -11,6 +11,7 @@ from importlib import import_module
 import shardwright
 from shardwright.cli import text
 from shardwright.errors import ShardwrightError, UsageError
+from shardwright.inspect.words import plain
 
 _COMMANDS = {
     "build": "turn images and labels into TFDS and WebDataset shards",
@@ -27,8 +28,8 @@ _COMMANDS = {
 def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("shardwright", description=shardwright.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="store_true", dest="show_version", help="print the version")
-    verbose = {"action": "store_true", "help": "show tracebacks, and Beam's log"}
-    parser.add_argument("--verbose", **verbose)  # type: ignore[arg-type]
+    verbose = "show tracebacks, and Beam's log"
+    parser.add_argument("--verbose", action="store_true", help=verbose)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     chosen = next((word for word in arguments if not word.startswith("-")), None)
     for name, summary in _COMMANDS.items():
@@ -36,7 +37,7 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
         if name == chosen:  # The other commands' modules are never loaded.
             module = import_module(f"shardwright.cli.{name}")
             module.add_arguments(command)
-            command.add_argument("--verbose", default=argparse.SUPPRESS, **verbose)  # type: ignore[arg-type]
+            command.add_argument("--verbose", action="store_true", default=argparse.SUPPRESS, help=verbose)
             command.set_defaults(run=module.run)
     return parser
 
@@ -53,7 +54,7 @@ def _run(arguments: list[str]) -> int:
     if options.command == "build":
         options.beam_args = unknown
     elif unknown:
-        parser.error(f"unrecognized arguments: {text.plain(' '.join(unknown))}")
+        parser.error(f"unrecognized arguments: {plain(' '.join(unknown))}")
     status: int = options.run(options)
     sys.stdout.flush()
     return status

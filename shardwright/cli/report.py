@@ -3,15 +3,15 @@
 import argparse
 import textwrap
 
-from shardwright.cli import text
+from shardwright.cli import arguments, text
 from shardwright.cli.progress import Progress
-from shardwright.errors import UsageError
+from shardwright.inspect.words import plain, plural
 
 _DEFAULT = "report.html"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dataset", metavar="DATASET", help="OUT/NAME or OUT/NAME/VERSION")
+    arguments.add_dataset(parser)
     parser.add_argument(
         "-o", dest="output", metavar=_DEFAULT, help=f"the page to write (default: {_DEFAULT})"
     )
@@ -26,27 +26,24 @@ def run(options: argparse.Namespace) -> int:
     from shardwright.inspect.findings import findings
     from shardwright.inspect.survey import survey
 
-    output = options.output or (None if options.json else _DEFAULT)
-    # Checked before the long part. It also keeps a slip from writing over a shard.
-    if output and not output.lower().endswith((".html", ".htm")):
-        raise UsageError(f"-o {output}: a report is a web page. End its name in .html.")
-
+    output = _DEFAULT if options.output is None and not options.json else options.output
+    path = None if output is None else arguments.output_path(output, (".html", ".htm"))
     with Progress() as progress:
         result = survey(options.dataset, progress)
-        if output:
-            storage.write(storage.absolute(output), page.render(result, progress).encode())
+        if path:
+            storage.write(path, page.render(result, progress).encode())
 
     found = findings(result)
     if options.json:
         text.print_json({**result.to_json(), "findings": [finding._asdict() for finding in found]})
     else:
         dataset = result.catalog.manifest
-        heading = f"{dataset.name} {dataset.version}: {text.plural(len(result.catalog), 'sample')}"
-        print(text.plain(f"{heading}, {text.plural(len(found), 'finding') if found else 'nothing to fix'}"))
+        heading = f"{dataset.name} {dataset.version}: {plural(len(result.catalog), 'sample')}"
+        print(plain(f"{heading}, {plural(len(found), 'finding') if found else 'nothing to fix'}"))
         for finding in found:
-            print(f"\n{'Fix' if finding.serious else 'Check'}: {text.plain(finding.title)}")
+            print(f"\n{'Fix' if finding.serious else 'Check'}: {plain(finding.title)}")
             for sentence in (finding.detail, finding.advice):
-                lines = textwrap.wrap(text.plain(sentence), 96, break_on_hyphens=False)
+                lines = textwrap.wrap(plain(sentence), 96, break_on_hyphens=False)
                 print(textwrap.indent("\n".join(lines), "  "))
     if output:
         text.say(f"wrote {output}")

@@ -6,6 +6,7 @@ from typing import Any
 from shardwright.cli import text
 from shardwright.dataset.manifest import Manifest
 from shardwright.inspect import info
+from shardwright.inspect.words import plain, plural
 
 _CLASSES_SHOWN = 20
 
@@ -21,20 +22,15 @@ def classes_table(classes: Sequence[str], splits: Mapping[str, Mapping[str, Any]
         f"\n  and {len(classes) - len(rows):,} more, which --json lists" if len(classes) > len(rows) else ""
     )
     table = text.table(("index", "class", *splits), rows)
-    return f"{text.plural(len(classes), 'class', 'classes')}:\n{table}{more}"
+    return f"{plural(len(classes), 'class', 'classes')}:\n{table}{more}"
 
 
 def print_dataset(folder: str, manifest: Manifest, facts: Sequence[tuple[str, str]] = ()) -> None:
     splits = info.describe(folder, manifest)["splits"]
     recipe = manifest.recipe
-    size = recipe["resize"]
-    sized = (
-        f"{size} ({recipe['fit']})"
-        if recipe["fit"]
-        else f"shorter side at most {size}"
-        if size
-        else "size kept"
-    )
+    sized = f"shorter side at most {recipe['resize']}" if recipe["resize"] else "size kept"
+    if recipe["fit"]:
+        sized = f"{recipe['resize']} ({recipe['fit']})"
     rejected = f"{manifest.num_rejected:,}" + (", listed in rejected.jsonl" if manifest.num_rejected else "")
     print_facts(
         [
@@ -51,9 +47,9 @@ def print_dataset(folder: str, manifest: Manifest, facts: Sequence[tuple[str, st
     print(f"\n{text.table(('split', 'samples', 'shards', *manifest.formats), rows)}")
     print(f"\n{classes_table(manifest.classes, splits)}")
     for library, lines in info.loading_code(folder, manifest).items():
-        print(f"\n# Load it with {library}", *lines, sep="\n")
+        print(f"\n# Load it with {library}", *map(plain, lines), sep="\n")
 
 
 def print_facts(facts: Sequence[tuple[str, str]]) -> None:
     for name, value in facts:
-        print(f"  {name:<9} {text.plain(value)}")
+        print(f"  {name:<9} {plain(value)}")

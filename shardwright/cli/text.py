@@ -1,4 +1,4 @@
-"""Text for a terminal. Whatever came from a user's files goes through `plain`."""
+"""Text for a terminal."""
 
 import json
 import sys
@@ -6,19 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-_REORDERING = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\u2028\u2029")
-
-
-def plain(text: object, *, lines: bool = False) -> str:
-    """`text` with control characters spelled out, so that a terminal shows them and obeys none."""
-    text = str(text)
-    if text.isprintable():
-        return text
-    return "".join(ascii(c)[1:-1] if _is_control(c) and not (lines and c == "\n") else c for c in text)
-
-
-def _is_control(character: str) -> bool:
-    return character in _REORDERING or unicodedata.category(character) in ("Cc", "Cs")
+from shardwright.inspect.words import plain
 
 
 def size(count: float) -> str:
@@ -29,30 +17,32 @@ def size(count: float) -> str:
     return f"{count:.1f} TB"
 
 
-def plural(count: int, noun: str, many: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else many or noun + 's'}"
-
-
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], indent: str = "  ") -> str:
     """Aligned columns. Those of whole numbers are set to the right."""
     numeric = [bool(rows) and all(isinstance(row[i], int) for row in rows) for i in range(len(header))]
     cells = [
         [f"{cell:,}" if isinstance(cell, int) else plain(cell) for cell in row] for row in (header, *rows)
     ]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    aligned = [
-        [
-            cell.rjust(width) if right else cell.ljust(width)
-            for cell, width, right in zip(row, widths, numeric)
-        ]
-        for row in cells
-    ]
-    return "\n".join(indent + "  ".join(row).rstrip() for row in aligned)
+    widths = [max(map(_width, column)) for column in zip(*cells)]
+
+    def padded(cell: str, width: int, right: bool) -> str:
+        room = " " * (width - _width(cell))
+        return room + cell if right else cell + room
+
+    return "\n".join(indent + "  ".join(map(padded, row, widths, numeric)).rstrip() for row in cells)
+
+
+def _width(cell: str) -> int:
+    """In a terminal's columns: two for a Chinese letter, and none for an accent."""
+    if cell.isascii():
+        return len(cell)
+    shown = (letter for letter in cell if unicodedata.category(letter) not in ("Mn", "Me", "Cf"))
+    return sum(1 + (unicodedata.east_asian_width(letter) in ("W", "F")) for letter in shown)
 
 
 def say(text: str) -> None:
     """A line of progress, a warning or an error, on standard error."""
-    print(plain(text, lines=True), file=sys.stderr, flush=True)
+    print("\n".join(map(plain, text.split("\n"))), file=sys.stderr, flush=True)
 
 
 def print_json(document: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from shardwright.dataset import index, layout, manifest, storage
 from shardwright.dataset.manifest import Manifest, Shard
-from shardwright.errors import DataError
+from shardwright.errors import DataError, MissingFileError
 from shardwright.inspect import parallel
 
 R = TypeVar("R")
@@ -37,7 +37,7 @@ class Catalog:
     """The samples of some shards, numbered from 0 in the order in which they are stored."""
 
     def __init__(self, folder: str, dataset: Manifest, parts: Sequence[tuple[str, Shard, index.Index]]):
-        self.folder, self.manifest, self._parts = folder, dataset, parts
+        self.folder, self.manifest, self.parts = folder, dataset, parts
         self._starts = [0, *itertools.accumulate(len(part) for _, _, part in parts)]
         self._format = layout.TFRECORD if layout.TFRECORD in dataset.formats else layout.WEBDATASET
         self._fields = ["label", "width", "height", "sha256", f"{self._format}_image", "image_length"]
@@ -47,7 +47,7 @@ class Catalog:
     def open(cls, dataset: str) -> "Catalog":
         folder, found = manifest.find(dataset)
         shards = [(split, shard) for split, run in found.shards.items() for shard in run]
-        loaded = parallel.in_order(lambda pair: (*pair, index.load(folder, pair[1])), shards, folder)
+        loaded = parallel.in_order(lambda pair: (*pair, load_index(folder, pair[1])), shards, folder)
         return cls(folder, found, list(loaded))
 
     def __len__(self) -> int:
@@ -55,7 +55,7 @@ class Catalog:
 
     def __getitem__(self, number: int) -> Item:
         which = bisect.bisect_right(self._starts, number) - 1
-        split, shard, part = self._parts[which]
+        split, shard, part = self.parts[which]
         row = number - self._starts[which]
         label, width, height, sha256, offset, length = self._views[which][row].item()
         name = self.manifest.classes[label] if label >= 0 else None
@@ -64,16 +64,16 @@ class Catalog:
 
     def column(self, field: str) -> np.ndarray:
         """One field of `index.ROW`, for every sample."""
-        return np.concatenate([part.rows[field] for _, _, part in self._parts])
+        return np.concatenate([part.rows[field] for _, _, part in self.parts])
 
     @functools.cached_property
     def ids(self) -> list[str]:
-        return [sample_id for _, _, part in self._parts for sample_id in part.ids()]
+        return [sample_id for _, _, part in self.parts for sample_id in part.ids()]
 
     def spans(self) -> dict[str, range]:
         """The numbers of each split's samples."""
         spans: dict[str, range] = {}
-        for (split, _, _), start, stop in zip(self._parts, self._starts, self._starts[1:]):
+        for (split, _, _), start, stop in zip(self.parts, self._starts, self._starts[1:]):
             spans[split] = range(spans[split].start if split in spans else start, stop)
         return spans
 
@@ -81,6 +81,17 @@ class Catalog:
         """For every sample, the position of its split in `spans`."""
         sizes = [len(span) for span in self.spans().values()]
         return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+
+
+def load_index(folder: str, shard: Shard) -> index.Index:
+    try:
+        return index.load(folder, shard)
+    except MissingFileError as error:
+        raise damage(storage.join(folder, shard.files[layout.INDEX].path), "is missing") from error
+
+
+def damage(path: str, fault: str) -> DataError:
+    return DataError(f"{path} {fault}. Run `shardwright verify`, and restore the files that it names.")
 
 
 def map_images(function: Callable[[Item, bytes], R], items: Iterable[Item], folder: str) -> Iterator[R]:
@@ -97,7 +108,5 @@ def map_images(function: Callable[[Item, bytes], R], items: Iterable[Item], fold
 def _checked(item: Item, data: bytes | None) -> bytes:
     if data is None or hashlib.sha256(data).digest() != item.sha256:
         fault = "is missing" if data is None else f"is damaged: the image of {item.id!r} fails its checksum"
-        raise DataError(
-            f"{item.place[0]} {fault}. Run `shardwright verify`, and restore the files that it names."
-        )
+        raise damage(item.place[0], fault)
     return data

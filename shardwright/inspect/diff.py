@@ -1,6 +1,8 @@
 """What changed between two datasets, from their manifests and indexes alone."""
 
 import dataclasses
+import hashlib
+import json
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +31,7 @@ class Diff:
     renamed: list[Pair]  # A removed sample, and an added one with the very same image.
     recipe: Changes
     class_indexes: Changes
+    extras_changed: bool | None  # Further fields and companions. None where the indexes cannot tell.
 
     @property
     def identical(self) -> bool:
@@ -56,6 +59,7 @@ class Diff:
                 {"id": new(after)["id"], "old": old(before)["split"], "new": new(after)["split"]}
                 for before, after in self.moved
             ],
+            "extras_changed": self.extras_changed,
             "recipe": described(self.recipe),
             "class_indexes": described(self.class_indexes),
         }
@@ -98,6 +102,7 @@ def compare(old: Catalog, new: Catalog) -> Diff:
         renamed=pairs(~kept),
         recipe=_changes(_settings(old.manifest), _settings(new.manifest)),
         class_indexes=_changes({name: i for i, name in enumerate(old.manifest.classes)}, indexes),
+        extras_changed=_extras_changed(old, new),
     )
 
 
@@ -129,6 +134,35 @@ def _match(origin: np.ndarray, old: Catalog, new: Catalog, key: Callable[[Catalo
     for number in come:
         if partners := waiting.get(key(new, number)):
             origin[number] = partners.pop()
+
+
+def _extras_changed(old: Catalog, new: Catalog) -> bool | None:
+    """No index has further fields or companions, but a shard's checksum covers them.
+
+    So they differ where two shards agree in all else and not in that, and are the same if all shards are.
+    """
+    before, after = ((side.manifest.schema.meta, side.manifest.schema.companions) for side in (old, new))
+    if before != after or not any(before):
+        return before != after
+    kind = next((kind for kind in old.manifest.formats if kind in new.manifest.formats), None)
+    if kind is None:
+        return None
+    one, other = _checksums(old, kind), _checksums(new, kind)
+    if any(one[content] != other[content] for content in one.keys() & other.keys()):
+        return True
+    return False if one == other else None
+
+
+def _checksums(catalog: Catalog, kind: str) -> dict[bytes, str]:
+    """Each shard's checksum, by all that goes into the shard but further fields and companions."""
+    classes, checksums = catalog.manifest.classes, {}
+    for split, shard, part in catalog.parts:
+        names = [classes[label] for label in np.unique(part.rows["label"]).tolist() if label >= 0]
+        digest = hashlib.sha256(json.dumps([split, bool(classes), names, part.ids()]).encode())
+        for field in ("sha256", "label", "original_width", "original_height"):
+            digest.update(part.rows[field].tobytes())
+        checksums[digest.digest()] = shard.files[kind].sha256
+    return checksums
 
 
 def _settings(manifest: Manifest) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What a dataset holds and how to load it, from its manifest alone."""
 
 import json
+import shlex
 from typing import Any
 
 from shardwright.dataset import layout, storage
@@ -11,9 +12,10 @@ def tar_urls(folder: str, manifest: Manifest, split: str) -> str | None:
     """A split's tars as one brace pattern that `wds.WebDataset` takes."""
     if layout.WEBDATASET not in manifest.formats:
         return None
-    escaped = "".join(f"\\{c}" if c in "{}\\" else c for c in folder)
+    piped = folder.startswith("s3://")  # WebDataset has no S3 client, and hands the command to a shell.
+    escaped = "".join(f"\\{c}" if c in "{}\\" else c for c in (shlex.quote(folder) if piped else folder))
     pattern = storage.join(escaped, layout.tar_pattern(manifest.name, split, len(manifest.shards[split])))
-    return f"pipe:aws s3 cp {pattern} -" if folder.startswith("s3://") else pattern
+    return f"pipe:aws s3 cp {pattern} -" if piped else pattern
 
 
 def describe(folder: str, manifest: Manifest) -> dict[str, Any]:

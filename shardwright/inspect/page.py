@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 from typing import NamedTuple
 
 import jinja2
@@ -12,9 +11,10 @@ from PIL import Image
 from shardwright.inspect import charts, pictures
 from shardwright.inspect.catalog import Catalog, Item, map_images
 from shardwright.inspect.copies import Group
-from shardwright.inspect.findings import findings, tiny_images
+from shardwright.inspect.findings import findings
 from shardwright.inspect.parallel import OnProgress, quiet
 from shardwright.inspect.survey import Survey
+from shardwright.inspect.words import plain
 
 _GROUPS = 60  # Of each kind.
 _MEMBERS = 4  # Of each group.
@@ -24,7 +24,6 @@ _CLASS_TILES = 2000
 _EVIDENCE_BYTES = 2_000_000  # Of thumbnails, before Base64 adds a third.
 _GALLERY_BYTES = 3_000_000
 _LONGEST_TEXT = 160
-_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Card(NamedTuple):
@@ -48,10 +47,10 @@ def render(survey: Survey, progress: OnProgress = quiet) -> str:
     splits, labels, hashes = catalog.split_numbers(), catalog.column("label"), catalog.column("sha256")
     cards = {
         "leaks": [_card(group, splits, hashes) for group in copies.leaks[:_GROUPS]],
-        "conflicts": [_card(group, labels, hashes) for group in copies.label_conflicts[:_GROUPS]],
+        "label_conflicts": [_card(group, labels, hashes) for group in copies.label_conflicts[:_GROUPS]],
         "duplicates": [_card(group, labels, hashes) for group in copies.duplicates[:_GROUPS]],
     }
-    odd = {"blank": copies.blank, "tiny": tiny_images(survey)}
+    odd = {"blank": copies.blank, "tiny": survey.tiny}
     evidence = [number for run in cards.values() for card in run for number in card.shown]
     evidence += [number for numbers in odd.values() for number in numbers[:_ODD_IMAGES]]
     classes = _class_rows(survey, labels)
@@ -126,7 +125,7 @@ def _webp(image: Image.Image) -> bytes:
 
 def _visible(text: str) -> str:
     """A user's text with control characters spelled out, and cut in the middle if it is very long."""
-    text = _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text)
+    text = plain(text)
     half = _LONGEST_TEXT // 2
     return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}…{text[-half:]}"
 

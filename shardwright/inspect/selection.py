@@ -7,10 +7,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from shardwright.dataset import index
 from shardwright.dataset.manifest import Manifest
 from shardwright.errors import UsageError
-from shardwright.inspect.catalog import Catalog, Item
+from shardwright.inspect.catalog import Catalog, Item, load_index
 
 
 def select(
@@ -44,7 +43,7 @@ def _matches(folder: str, manifest: Manifest, split: str, label: str | None, ids
     if label is not None and not manifest.splits[split].class_counts.get(label):
         return
     for shard in manifest.shards[split]:
-        catalog = Catalog(folder, manifest, [(split, shard, index.load(folder, shard))])
+        catalog = Catalog(folder, manifest, [(split, shard, load_index(folder, shard))])
         wanted = np.ones(len(catalog), bool)
         if label is not None:
             wanted &= catalog.column("label") == manifest.classes.index(label)

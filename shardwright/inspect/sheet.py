@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from shardwright.inspect import pictures
 from shardwright.inspect.catalog import Item, map_images
 
-FORMATS = {"png": "PNG", "jpg": "JPEG", "jpeg": "JPEG"}
+FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 MOST_SAMPLES = 1024
 
 _TILE, _GAP, _LINE, _TITLE = 192, 16, 18, 36
@@ -39,7 +39,7 @@ def draw(folder: str, title: str, items: Sequence[Item], extension: str) -> byte
         for row, (words, points, colour) in enumerate(lines):
             _write(pen, (left, top + _TILE + 5 + row * _LINE), words, points, colour, _TILE)
     file = io.BytesIO()
-    sheet.save(file, FORMATS[extension], quality=90)
+    sheet.save(file, FORMATS[f".{extension.lower()}"], quality=90)
     return file.getvalue()
 
 

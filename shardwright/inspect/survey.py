@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from shardwright.dataset import layout, storage
-from shardwright.errors import DataError
+from shardwright.errors import MissingFileError
 from shardwright.inspect import copies, parallel
-from shardwright.inspect.catalog import Catalog
+from shardwright.inspect.catalog import Catalog, damage
 from shardwright.inspect.copies import Copies, Group
 
 _EXAMPLES = 5
+_TINY = 4  # The median shorter side over an image's own.
 # What differs between rejects of one kind: quoted values, details in brackets or after a colon, numbers.
 _PARTICULARS = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\([^)]*\)|(?<=: ).+|\b[0-9][0-9,.x]*\b""", re.DOTALL)
 
@@ -32,6 +33,7 @@ class Survey:
     catalog: Catalog
     copies: Copies
     class_counts: np.ndarray  # A row for each class, a column for each split.
+    tiny: list[int]  # Samples whose source image is far smaller than most, the smallest first.
     rejects: list[Rejects]
 
     def to_json(self) -> dict[str, Any]:
@@ -47,7 +49,8 @@ class Survey:
             "leaks": [*map(listed, self.copies.leaks)],
             "label_conflicts": [*map(listed, self.copies.label_conflicts)],
             "blank": listed(self.copies.blank),
-            "rejects": {kind.reason: kind.count for kind in self.rejects},
+            "tiny": listed(self.tiny),
+            "rejects": [{"reason": kind.reason, "count": kind.count} for kind in self.rejects],
         }
 
 
@@ -58,19 +61,31 @@ def survey(dataset: str, progress: parallel.OnProgress = parallel.quiet) -> Surv
     counts = [
         np.bincount(labels[s.start : s.stop] + 1, minlength=classes + 1)[1:] for s in catalog.spans().values()
     ]
-    rejects = _rejects(catalog.folder) if catalog.manifest.num_rejected else []
-    return Survey(catalog, copies.find(catalog, progress), np.stack(counts, 1), rejects)
+    rejects = _rejects(catalog.folder, catalog.manifest.num_rejected)
+    return Survey(catalog, copies.find(catalog, progress), np.stack(counts, 1), _tiny(catalog), rejects)
 
 
-def _rejects(folder: str) -> list[Rejects]:
+def _tiny(catalog: Catalog) -> list[int]:
+    sides = np.minimum(catalog.column("original_width"), catalog.column("original_height"))
+    tiny = np.flatnonzero(sides < np.median(sides) / _TINY)
+    return list(map(int, tiny[np.argsort(sides[tiny], kind="stable")]))
+
+
+def _rejects(folder: str, count: int) -> list[Rejects]:
     path = storage.join(folder, layout.REJECTED)
+    try:
+        lines = storage.read(path).splitlines() if count else []
+    except MissingFileError as error:
+        raise damage(path, "is missing") from error
+    if len(lines) != count:
+        raise damage(path, "is damaged: it does not have one line for each reject")
     kinds: dict[str, Rejects] = {}
-    for number, line in enumerate(storage.read(path).splitlines(), 1):
+    for number, line in enumerate(lines, 1):
         try:
             reject = json.loads(line)
             source, reason = str(reject["source"]), str(reject["reason"])
         except (ValueError, KeyError, TypeError) as error:
-            raise DataError(f"{path} is damaged at line {number}. Run `shardwright verify`.") from error
+            raise damage(path, f"is damaged at line {number}") from error
         pattern = _PARTICULARS.sub("…", reason)
         kind = kinds.setdefault(pattern, Rejects(reason))
         if kind.reason != reason:

@@ -2,21 +2,18 @@
 
 import contextlib
 import hashlib
+import json
 import re
-import threading
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from shardwright.dataset import index, layout, manifest, storage
 from shardwright.dataset.manifest import File, Manifest
-from shardwright.errors import DataError, MissingFileError, StorageError
-from shardwright.inspect import parallel, verify_metadata, verify_samples
+from shardwright.errors import DataError, StorageError
+from shardwright.inspect import parallel, verify_files, verify_metadata, verify_samples
 from shardwright.inspect.parallel import OnProgress
 
-_CHUNK = 8 << 20
 _ROW = re.compile(r"([\w.-]+(?:/[\w.-]+)?)\t([0-9]{1,19})\t([0-9a-f]{64})")
 _SMALL_FILES = (layout.REJECTED, layout.DATASET_INFO, layout.FEATURES, layout.LABELS)
-_MISSING = "is missing"
 
 
 @dataclass
@@ -35,14 +32,15 @@ def verify(dataset: str, deep: bool = False, progress: OnProgress = parallel.qui
     verdict = _locate(dataset)
     _load_manifest(verdict)
     verdict.files = _expected_files(verdict)
-    _check_files(verdict, progress)
+    damaged = verify_files.damaged(verdict.folder, verdict.files, progress)
+    for path, damage in damaged.items():
+        verdict.blame(path, damage.fault)
     if verdict.manifest is None:
-        verdict.warnings.append(f"with no sound manifest, only the files in {layout.CHECKSUMS} were checked.")
+        checked = f"only the files in {layout.CHECKSUMS} were" if verdict.files else "no other file was"
+        verdict.warnings.append(f"with no sound manifest, {checked} checked.")
         return verdict
     folder, found = verdict.folder, verdict.manifest
-    unreadable = {
-        path for path, faults in verdict.faults.items() if faults[0].startswith((_MISSING, "cannot"))
-    }
+    unreadable = {path for path, damage in damaged.items() if not damage.readable}
     for path, fault in verify_metadata.faults(folder, found, unreadable, set(verdict.faults)):
         verdict.blame(path, fault)
     if deep:
@@ -86,88 +84,63 @@ def _locate(dataset: str) -> Verdict:
 def _load_manifest(verdict: Verdict) -> None:
     try:
         verdict.manifest = manifest.load(verdict.folder)
-    except MissingFileError:
-        verdict.blame(layout.MANIFEST, _MISSING)
+    except StorageError as error:
+        verdict.blame(layout.MANIFEST, verify_files.unreadable(verdict.folder, error))
     except DataError as error:
         path = storage.join(verdict.folder, layout.MANIFEST)
-        verdict.blame(
-            layout.MANIFEST, str(error).removeprefix(f"{path} ").partition(" Restore it")[0].rstrip(".")
-        )
+        if _is_of_a_later_format(storage.read(path)):
+            raise  # It may well be sound, and must not be overwritten on our advice.
+        fault = re.split(r"\.? (?:Restore it|Upgrade)", str(error).removeprefix(f"{path} "))[0]
+        verdict.blame(layout.MANIFEST, fault)
+
+
+def _is_of_a_later_format(data: bytes) -> bool:
+    """A manifest whose digest holds with our own format version in it has only had that number damaged."""
+    try:
+        document = json.loads(data)
+        ours = manifest.digest_of({**document, "format_version": manifest.FORMAT_VERSION})
+        return bool(document["format_version"] > manifest.FORMAT_VERSION and document.get("digest") != ours)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return False
 
 
 def _expected_files(verdict: Verdict) -> list[File]:
     """Shards as the manifest describes them, and other files as `checksums.tsv` does."""
     try:
         data = storage.read(storage.join(verdict.folder, layout.CHECKSUMS))
-    except MissingFileError:
+    except StorageError as error:
         data = b""
-        verdict.blame(layout.CHECKSUMS, _MISSING)
+        verdict.blame(layout.CHECKSUMS, verify_files.unreadable(verdict.folder, error))
     rows = (_ROW.fullmatch(line) for line in data.decode(errors="replace").splitlines())
     listed = {row[1]: File(row[1], int(row[2]), row[3]) for row in rows if row and not row[1].startswith(".")}
     if verdict.manifest is None:
         return list(listed.values())
 
     shards = {file.path: file for file in verdict.manifest.shard_files()}
-    if layout.CHECKSUMS not in verdict.faults:
-        if hashlib.sha256(data).hexdigest() != verdict.manifest.checksums_sha256:
-            verdict.blame(layout.CHECKSUMS, "does not match the manifest: it was edited or damaged")
-        elif any(listed.get(path) != file for path, file in shards.items()):
+    if hashlib.sha256(data).hexdigest() == verdict.manifest.checksums_sha256:
+        if any(listed.get(path) != file for path, file in shards.items()):
             verdict.blame(layout.CHECKSUMS, "disagrees with the manifest about the shards")
-    if layout.CHECKSUMS in verdict.faults:
-        listed = {path: file for path, file in listed.items() if path in _SMALL_FILES}
-    return list((listed | shards).values())
+        return list((listed | shards).values())
 
-
-def _check_files(verdict: Verdict, progress: OnProgress) -> None:
-    stop = threading.Event()
-    results = parallel.in_order(
-        lambda file: _fault(verdict.folder, file, stop), verdict.files, verdict.folder
+    if layout.CHECKSUMS not in verdict.faults:
+        verdict.blame(layout.CHECKSUMS, "does not match the manifest: it was edited or damaged")
+    # A damaged row would blame a sound file. If the list can be made anew, the manifest vouches for all.
+    files = [*_small_files(verdict.folder), *shards.values()]
+    if hashlib.sha256(manifest.checksums_text(files)).hexdigest() == verdict.manifest.checksums_sha256:
+        return files
+    verdict.warnings.append(
+        f"at least one of {', '.join(_SMALL_FILES)} is not as it was built. "
+        f"To be sure which, restore {layout.CHECKSUMS} and verify again."
     )
-    progress("checking files", 0, len(verdict.files))
-    try:
-        for done, (file, fault) in enumerate(zip(verdict.files, results), 1):
-            if fault:
-                verdict.blame(file.path, fault)
-            progress("checking files", done, len(verdict.files))
-    finally:
-        stop.set()  # After Ctrl-C, nobody waits for the rest of a large shard.
+    return [*(listed[path] for path in _SMALL_FILES if path in listed), *shards.values()]
 
 
-def _fault(folder: str, file: File, stop: threading.Event) -> str | None:
-    digest, size = hashlib.sha256(), 0
-    try:
-        for chunk in _chunks(storage.join(folder, file.path)):
-            if stop.is_set():
-                return None
-            digest.update(chunk)
-            size += len(chunk)
-    except MissingFileError:
-        return _MISSING
-    except StorageError as error:
-        if storage.is_url(folder):  # An unreachable store says nothing about the file.
-            raise
-        return f"cannot be read ({getattr(error.__cause__, 'strerror', error)})"
-    if size != file.bytes:
-        return f"is {'cut short' if size < file.bytes else 'too long'}: {size:,} bytes, not {file.bytes:,}"
-    return None if digest.hexdigest() == file.sha256 else "has the right size and the wrong checksum"
-
-
-def _chunks(path: str) -> Iterator[bytes]:
-    offset = 0
-    while True:
-        try:
-            [chunk] = storage.read_ranges([(path, offset, _CHUNK)])
-        except StorageError:
-            if offset or not path.startswith("http"):
-                raise
-            yield storage.read(path)  # Simple web servers send whole files only.
-            return
-        if chunk is None:
-            raise MissingFileError(path)
-        yield chunk
-        offset += len(chunk)
-        if len(chunk) < _CHUNK:
-            return
+def _small_files(folder: str) -> list[File]:
+    files = []
+    for path in _SMALL_FILES:
+        with contextlib.suppress(StorageError):
+            files.append(manifest.describe(path, storage.read(storage.join(folder, path))))
+    return files
 
 
 def _note_strays(verdict: Verdict) -> None:

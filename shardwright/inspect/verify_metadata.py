@@ -9,8 +9,9 @@ import numpy as np
 
 from shardwright.dataset import index, layout, storage, tar
 from shardwright.dataset.manifest import Manifest, Shard
-from shardwright.errors import DataError, MissingFileError
-from shardwright.inspect import parallel
+from shardwright.errors import DataError, StorageError
+from shardwright.inspect import parallel, verify_files
+from shardwright.inspect.words import plural
 
 Fault = tuple[str, str]
 """A file's path, and what is wrong with it."""
@@ -29,8 +30,8 @@ def faults(folder: str, manifest: Manifest, unreadable: set[str], damaged: set[s
             continue
         try:
             yield from ((path, fault) for fault in check(storage.read(storage.join(folder, path)), manifest))
-        except MissingFileError:
-            yield path, "is missing"
+        except StorageError as error:
+            yield path, verify_files.unreadable(folder, error)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             yield path, "does not parse as the file that TFDS writes"
 
@@ -77,7 +78,7 @@ def _covers(rows: np.ndarray, kind: str, size: int) -> bool:
 
 def _rejected(data: bytes, manifest: Manifest) -> Iterator[str]:
     if (lines := data.count(b"\n")) != manifest.num_rejected:
-        yield f"has {lines:,} lines, and the manifest counts {manifest.num_rejected:,} rejects"
+        yield f"has {plural(lines, 'line')}, and the manifest counts {manifest.num_rejected:,}"
 
 
 def _dataset_info(data: bytes, manifest: Manifest) -> Iterator[str]:

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import shutil
 
 import pytest
@@ -6,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import cli_json, encoded, picture
 
-from shardwright.dataset import index, manifest
+from shardwright.dataset import index, manifest, shards
+from shardwright.dataset.sample import Sample
 from shardwright.inspect.catalog import Catalog
 from shardwright.inspect.diff import compare
 
@@ -73,6 +75,7 @@ def test_each_kind_of_change_is_found_from_the_indexes_alone(versions, tmp_path)
     assert document["label_changes"] == [{"split": "train", "id": "label", "old": "cat", "new": "ant"}]
     assert document["split_changes"] == [{"id": "move", "old": "train", "new": "val"}]
     assert document["class_indexes"] == {"cat": {"old": 0, "new": 1}, "ant": {"old": None, "new": 0}}
+    assert document["extras_changed"] is False
     assert document["recipe"] == {"seed": {"old": 0, "new": 5}}
 
 
@@ -84,6 +87,39 @@ def test_the_text_gives_old_and_new_values(versions, run, serve):
         assert row in lines
     assert "train gone (cat)  val new (ant)" in out
     assert "identical" in run("diff", versions[0], versions[0].parent)[0]
+
+
+def written(folder, samples, version="1.0.0", kind="webdataset"):
+    """A dataset of one shard for each (id, label, meta, caption), with no build."""
+    schema, run = manifest.Schema("jpeg", None, True, ["txt"]), []
+    for name, label, meta, caption in samples:
+        sample = Sample(name, "train", "ab"[label], "", "", 0, 0, "", False, meta=json.dumps({"site": meta}))
+        record = shards.Record(sample._replace(sha256=bytes(32)), label, b"", {"txt": caption})
+        run.append(shards.write_shard([record], schema, str(folder), {"index": f"{name}.idx", kind: name}))
+    found = manifest.Manifest("a", version, [kind], schema, {}, {}, ["a", "b"], 0, {}, {"train": run}, "")
+    (folder / "manifest.json").write_bytes(found.sealed().to_bytes())
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["tfrecord", "webdataset"])
+@pytest.mark.parametrize(
+    ("second", "changed", "words"),
+    [
+        (("2", 0, "park", b"one"), False, "No sample differs"),
+        (("2", 0, "yard", b"one"), True, "files differ"),
+        (("2", 0, "park", b"two"), True, "files differ"),
+        (("2", 1, "yard", b"one"), None, "may differ"),
+        (("2", 1, "park", b"one"), None, "may differ"),
+    ],
+)
+def test_changed_fields_and_companions_never_pass_for_the_same(tmp_path, run, kind, second, changed, words):
+    first = ("1", 0, "park", b"one")
+    old = written(tmp_path / "old", [first, ("2", 0, "park", b"one")], kind=kind)
+    new = written(tmp_path / "new", [first, second], "1.1.0", kind)
+    document = json.loads(run("diff", old, new, "--json")[0])
+    assert document["extras_changed"] is changed and not document["identical"]
+    out = run("diff", old, new)[0]
+    assert words in out and ("companion" in out) == (changed is not False)
 
 
 def test_an_id_reused_in_another_split_is_not_a_move():

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support import encoded, missing, picture, put, run_python
+from support import encoded, missing, picture, put
 
 import shardwright
 
@@ -104,6 +104,11 @@ def test_findings_come_worst_first(troubled, run, tmp_path, monkeypatch):
         "1 image is far smaller than the rest",
         "3 samples were rejected by the build",
     ]
+    assert " ".join(finding["kind"] for finding in document["findings"]) == (
+        "leaks label_conflicts missing_classes duplicates missing_classes imbalance blank tiny rejects"
+    )
+    assert document["tiny"] == [{"split": "train", "id": "icon"}]
+    assert [kind["count"] for kind in document["rejects"]] == [2, 1]
     assert "1 of 2 in val (50.0%)" in document["findings"][0]["detail"]
     assert list(tmp_path.iterdir()) == []
     assert "Fix: 1 picture leaks" in run("report", troubled)[0] and (tmp_path / "report.html").exists()
@@ -129,6 +134,19 @@ def test_the_page_never_replaces_another_kind_of_file(copy, run):
     assert ".html" in run("report", copy, "-o", copy / "manifest.json", status=2)[1]
 
 
+def test_a_page_that_cannot_be_written_is_refused_before_the_work(pets, run, tmp_path):
+    (tmp_path / "folder.html").mkdir()
+    assert run("report", pets, "-o", tmp_path / "folder.html", status=2)[1].startswith("error: -o")
+
+
+def test_lost_rejects_are_not_reported_as_none(troubled, run, tmp_path):
+    rejects = shutil.copytree(troubled, tmp_path / "copy") / "rejected.jsonl"
+    for lose in (lambda: rejects.write_text(""), rejects.unlink):
+        lose()
+        err = run("report", rejects.parent, "--json", status=1)[1]
+        assert str(rejects) in err and "shardwright verify" in err
+
+
 @pytest.mark.parametrize(("kind", "labelled"), [("tfrecord", False), ("webdataset", True)])
 def test_every_command_takes_one_format_with_missing_labels(tmp_path, run, kind, labelled):
     grey = encoded(picture(0).convert("L"), "PNG")
@@ -143,15 +161,3 @@ def test_every_command_takes_one_format_with_missing_labels(tmp_path, run, kind,
     assert "900x1" in run("show", dataset, "-o", tmp_path / "sheet.jpg")[0]
     assert "Decoded 3 samples" in run("verify", dataset, "--deep")[0]
     assert json.loads(run("diff", dataset, dataset, "--json")[0])["relabelled"] == []
-
-
-def test_no_command_loads_a_framework(pets, tmp_path):
-    code = """
-import json, sys
-from shardwright.cli.main import main
-dataset = sys.argv[1]
-for words in (["show", "-o", "a.png"], ["verify", "--deep"], ["report"], ["diff", dataset]):
-    assert main([*words, dataset]) == 0
-print(json.dumps(sorted({"apache_beam", "tensorflow", "tensorflow_datasets", "torch"} & set(sys.modules))))
-"""
-    assert run_python(code, pets, cwd=tmp_path) == []

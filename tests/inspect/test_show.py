@@ -31,6 +31,7 @@ def test_filters(pets, run):
         (("--id", "011", "--split", "val"), "the id '011' and the split 'val'"),
         (("-n", "0"), "1 or more"),
         (("-o", "sheet.txt"), ".png or .jpg"),
+        (("-o", "png"), ".png or .jpg"),
     ],
 )
 def test_a_wrong_call_says_the_way_out(pets, run, flags, words):
@@ -49,6 +50,12 @@ def test_the_sheet_has_the_listed_images_in_order_over_their_captions(build, run
         (top, left), (bottom, right) = place[0], place[-1] + 1
         assert (right - left) / (bottom - top) == pytest.approx(4 / 3, abs=0.02)
         assert sheet[bottom:, left:right].max(2).min() < 100  # Ink.
+
+
+def test_a_missing_index_is_named_with_the_way_out(copy, run):
+    (copy / "index/val-000000.idx").unlink()
+    for command in (["show"], ["report", "--json"], ["diff", copy]):
+        assert "val-000000.idx is missing. Run `shardwright verify`" in run(*command, copy, status=1)[1]
 
 
 def test_a_damaged_shard_is_named_not_drawn(copy, run, tmp_path):

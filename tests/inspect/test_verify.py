@@ -12,6 +12,7 @@ from support import cli, encoded, picture, put
 from shardwright.dataset import index, manifest, shards
 from shardwright.dataset.sample import Sample
 from shardwright.inspect import verify as verification
+from shardwright.inspect import verify_files
 
 RECORD = "pets-train.tfrecord-00001-of-00003"
 TAR = "webdataset/pets-train-000002.tar"
@@ -94,6 +95,27 @@ def test_shards_are_checked_without_the_list_of_checksums(copy, run):
     assert set(named(run("verify", copy, status=1)[1])) == {"checksums.tsv", "features.json", TAR}
 
 
+def test_a_damaged_row_of_checksums_does_not_blame_its_file(copy, run):
+    replace(copy / "checksums.tsv", b"features.json\t", b"features.json\t9")
+    err = run("verify", copy, status=1)[1]
+    assert set(named(err)) == {"checksums.tsv"} and "warning" not in err
+
+
+def test_damage_that_lost_checksums_would_hide_is_told(copy, run):
+    (copy / "checksums.tsv").unlink()
+    replace(copy / "dataset_info.json", b"shardwright", b"shardwrong")
+    assert "is not as it was built" in run("verify", copy, status=1)[1]
+
+
+def test_a_later_format_is_not_called_damaged(copy, run):
+    later = {**json.loads((copy / "manifest.json").read_text()), "format_version": 3}
+    put(copy / "manifest.json", json.dumps(later))  # One flipped bit.
+    assert set(named(run("verify", copy, status=1)[1])) == {"manifest.json"}
+    put(copy / "manifest.json", json.dumps({**later, "digest": manifest.digest_of(later)}))
+    err = run("verify", copy, status=1)[1]
+    assert "Upgrade shardwright" in err and "damaged" not in err and "--overwrite" not in err
+
+
 def test_a_path_with_no_dataset_is_a_wrong_call(copy, run):
     assert "no complete dataset" in run("verify", copy.parent / "9.0.0", status=2)[1]
     assert f"Did you mean {copy.parent}" in run("verify", copy.parent.parent, status=2)[1]
@@ -106,10 +128,13 @@ def test_what_would_mislead_stock_readers_is_a_warning(copy, run):
     assert "2.0.0 has no manifest.json" in err and "pets-train-000009.tar is no part" in err
 
 
-def test_a_folder_in_place_of_a_shard_is_one_more_fault(copy, run):
-    (copy / TAR).unlink()
-    (copy / TAR).mkdir()
-    assert "cannot be read" in named(run("verify", copy, "--deep", status=1)[1])[TAR]
+@pytest.mark.parametrize("path", [TAR, LABELS, "manifest.json", "checksums.tsv"])
+def test_an_unreadable_file_is_one_more_fault(copy, run, path):
+    (copy / path).unlink()
+    (copy / path).mkdir()
+    flip(copy / RECORD, 300)
+    faults = named(run("verify", copy, "--deep", status=1)[1])
+    assert set(faults) == {path, RECORD} and "cannot be read" in faults[path]
 
 
 @pytest.mark.parametrize(
@@ -183,7 +208,7 @@ def test_over_http(copy, run, serve):
 
 @pytest.mark.parametrize("ranges", [True, False])
 def test_files_longer_than_one_request(copy, run, serve, monkeypatch, ranges):
-    monkeypatch.setattr(verification, "_CHUNK", 2048)
+    monkeypatch.setattr(verify_files, "_CHUNK", 2048)
     url = serve(copy, ranges)
     run("verify", url)
     flip(copy / TAR, -1)

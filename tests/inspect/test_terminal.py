@@ -1,0 +1,39 @@
+import dataclasses
+import shlex
+
+from braceexpand import braceexpand
+from support import put
+
+from shardwright.cli import text
+from shardwright.dataset import manifest
+from shardwright.inspect import info
+
+
+def test_columns_line_up_under_wide_letters_and_accents():
+    lines = text.table(("id", "n"), [("猫猫", 1), ("e\u0301", 22), ("cat", 3)], indent="").splitlines()
+    assert lines == ["id     n", "猫猫   1", "e\u0301     22", "cat    3"]
+
+
+def test_what_would_hide_in_a_name_is_spelled_out():
+    table = text.table(("id",), [("cat\u200b",), ("\u200fcat",), ("a\nb",), ("a\u200cb",)], indent="")
+    assert table.splitlines()[1:] == [r"cat\u200b", r"\u200fcat", r"a\nb", "a\u200cb"]
+
+
+def test_info_obeys_nothing_in_a_manifest(copy, run):
+    found = dataclasses.replace(manifest.load(str(copy)), name="\x1b[2J")
+    put(copy / "manifest.json", found.sealed().to_bytes())
+    assert "\x1b" not in run("info", copy)[0]
+
+
+def test_a_pattern_for_s3_survives_the_shell(pets):
+    folder = "s3://bucket/Zoë's data {1,2}; $x/pets/1.0.0"
+    [command] = braceexpand(info.tar_urls(folder, manifest.load(str(pets)), "val").removeprefix("pipe:"))
+    assert shlex.split(command) == ["aws", "s3", "cp", f"{folder}/webdataset/pets-val-000000.tar", "-"]
+
+
+def test_clean_and_demo_refuse_what_is_no_out(copy, run):
+    for dataset in (copy, copy.parent):
+        assert f"Did you mean {copy.parent.parent}?" in run("clean", dataset, status=2)[1]
+    assert "Freed 0 B" in run("clean", copy.parent.parent)[0]
+    for command in ("clean", "demo"):
+        assert "Give" in run(command, copy / "manifest.json", status=2)[1]
