@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardwright.dataset.sample import Note, RawLayout, Reject, Sample
+from shardwright.dataset.sample import Note, RawLayout, Sample
 from shardwright.errors import DataError
 from shardwright.limits import MAX_CLASSES, MAX_IMAGE_BYTES
 from shardwright.sources import containers, fields, names, npy, strict_json
 from shardwright.sources.base import CHUNK, Batch, Found, Request, Source
-from shardwright.sources.classes import distinct
+from shardwright.sources.classes import distinct, one_class_list
 from shardwright.sources.containers import Shelf
 from shardwright.sources.npy import Array
 from shardwright.sources.strict_json import BadRow
@@ -58,8 +58,10 @@ class Stretch(NamedTuple):
 def _words(key: str) -> tuple[str | None, str, str]:
     """The split in an array's name, the rest of the name, and a shard's number at its end."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key).lower())
-    number = words.pop() if len(words) > 1 and words[-1].isdigit() else ""
-    split = next((word for word in words if word in names.SPLITS), None)
+    # `arr_0` and `arr_1` are what np.savez calls arrays that have no names.
+    is_numbered = len(words) > 1 and words[-1].isdigit() and words[:-1] != ["arr"]
+    number = words.pop() if is_numbered else ""
+    split = next((word for word in words if word in names.CONTAINER_SPLITS), None)
     return split, "_".join(word for word in words if word != split), number
 
 
@@ -70,7 +72,6 @@ class Arrays(Source):
         self._request, self._shelf = request, shelf
         self.notes: list[Found] = []
         self._groups: list[Group] = []
-        self._names: tuple[str, ...] | None = None
         where = printable(shelf.tree.root if len(shelf.known) > 1 else shelf.tree.path(shelf.known[0]))
         if len(shelf.known) > _MOST_FILES:
             raise DataError(
@@ -78,14 +79,18 @@ class Arrays(Source):
                 "Stack them into fewer arrays."
             )
         every = [array for shard in shelf.shards(shelf.known) for array in npy.arrays(shard)]
+        counts = {array.shape[0] for array in every if len(array.shape) >= 3}
         sets: dict[tuple[str, str, str], dict[str, Array]] = {}
+        lists: dict[str, tuple[str, ...]] = {}
+        splits: dict[str, str | None] = {}
         for array in every:
             split, name, number = _words(array.key)
-            if fields.field_key(name) in _CLASS_NAMES and len(array.shape) == 1 and array.dtype.kind in "US":
-                self._names = _class_names(array)
+            if classes := _class_names(array, name, counts):
+                lists[array.name] = classes
                 continue
             home = array.file.relative if array.member else array.file.relative.rpartition("/")[0]
-            columns = sets.setdefault((split or names.split_in(home) or "train", home, number), {})
+            splits[array.name] = split = split or names.split_in(home)
+            columns = sets.setdefault((split or "train", home, number), {})
             if columns.setdefault(name, array) is not array:
                 raise array.refuse(f"and {columns[name].name} go by the same name. Rename one.")
         seen = dict.fromkeys(name for array in every for name in (array.key, _words(array.key)[1]))
@@ -101,8 +106,15 @@ class Arrays(Source):
                 f"no samples in {where}. Looked for an array such as x_train or images, of shape "
                 f"(count, height, width) or (count, height, width, channels). The arrays are {shapes}."
             )
-        if any(group.label for group in self._groups):
-            self.classes = self._names
+        self.notes += containers.unnamed_splits({g.images.name: splits[g.images.name] for g in self._groups})
+        flag = request.label_field and _words(request.label_field)[1]
+        columns_seen = [name for group in self._groups for name in group.columns]
+        if (
+            lists
+            and any(g.label for g in self._groups)
+            and fields.takes_class_list(columns_seen, flag, _USUAL["label"])
+        ):
+            self.classes = one_class_list(lists)
 
     def _choose(self, role: str, columns: dict[str, Array], where: str) -> str | None:
         flag = getattr(self._request, f"{role}_field")
@@ -136,9 +148,13 @@ class Arrays(Source):
             kept[name] = array
         if images is None or raw is None:
             return None
+        if label is None and len(images.shape) == 3 and images.shape[2] in (3, 4) and images.shape[1] >= 16:
+            raise images.refuse(
+                f"has the shape {images.shape}, which looks like one colour image. "
+                "Stack the images into one array of shape (count, height, width, channels)."
+            )
         if label is None and kept and self._request.label_field is None:
-            advice = f"If one of {fields.listed(kept)} is, choose it with --label-field."
-            self.notes.append(Note("warning", f"No array beside {images.name} is named as labels. {advice}"))
+            self.notes.append(fields.no_label_among(kept, f"array beside {images.name}"))
         self.notes += fields.Roles(
             sample_id and kept[sample_id].key, images.key, label and kept[label].key
         ).notes()
@@ -148,7 +164,8 @@ class Arrays(Source):
         if images.dtype.kind in "iu" or not images.shape[0]:
             return 1
         count = max(1, min(images.shape[0], _BYTES_AT_ONCE // images.row_bytes))
-        scale = 255 if next(images.rows(0, count, count)).max() <= 1 else 1
+        # Resampling takes values a little past 1. Read as 0 to 255, they would all be black.
+        scale = 255 if next(images.rows(0, count, count)).max() < 2 else 1
         warning = f"{images.name} holds {images.dtype.name}, read as values from 0 to {255 // scale}."
         self.notes.append(Note("warning", warning))
         return scale
@@ -194,7 +211,7 @@ class Arrays(Source):
                 label = self._label(record.pop(group.label), source) if group.label is not None else None
                 sample_id = fields.scalar(record.pop(group.id, None), "id") if group.id is not None else None
             except BadRow as fault:
-                yield Reject(source, f"the sample {fault}")
+                yield from containers.rejected(source, "sample", fault)
                 continue
             place = (path, offset + (position - start) * size, size, stamp, True, group.raw)
             sample_id = printable(sample_id or str(group.first + position))
@@ -205,15 +222,21 @@ class Arrays(Source):
             value = value.index(1)  # One-hot.
         elif isinstance(value, list) and len(value) == 1:
             value = value[0]
-        if self._names and isinstance(value, int | float) and value == int(value):
-            return fields.class_name(int(value), self._names)
+        if self.classes and isinstance(value, int | float) and value == int(value):
+            return fields.class_name(int(value), self.classes)
         return fields.label_of(value, where)
 
 
-def _class_names(array: Array) -> tuple[str, ...]:
+def _class_names(array: Array, name: str, image_counts: set[int]) -> tuple[str, ...] | None:
+    if fields.field_key(name) not in _CLASS_NAMES or len(array.shape) != 1 or array.dtype.kind not in "US":
+        return None
+    found = [*map(str, _values(array, 0, min(array.shape[0], MAX_CLASSES)))]
+    # A name for each image has many repeats. A list of classes may have a few.
+    if array.shape[0] in image_counts and len(set(found)) < 0.9 * len(found):
+        return None
     if array.shape[0] > MAX_CLASSES:
         raise array.refuse(f"names more than {MAX_CLASSES:,} classes, which is the limit.")
-    return distinct(map(str, _values(array, 0, array.shape[0])))
+    return distinct(found)
 
 
 def _values(array: Array, start: int, stop: int) -> Iterator[object]:
@@ -248,12 +271,12 @@ def _raw_layout(images: Array) -> RawLayout:
 
 
 def _as_bytes(block: np.ndarray, group: Group) -> bytes:
-    if block.dtype != np.uint8:
-        low, high = block.min(), block.max()
-        if not 0 <= low <= high <= 255 // group.scale:
-            raise group.images.refuse(
-                f"holds values from {low} to {high}, where 0 to {255 // group.scale} were expected. "
-                "Scale it to 0 to 255, and save it as uint8."
-            )
-        block = np.rint(block.astype(np.float32) * group.scale).astype(np.uint8)
-    return block.tobytes()
+    if block.dtype == np.uint8:
+        return block.tobytes()
+    low, high = float(block.min()), float(block.max())
+    if not -0.5 < low * group.scale <= high * group.scale < 255.5:
+        raise group.images.refuse(
+            f"holds values from {low:g} to {high:g}, where 0 to {255 // group.scale} were expected. "
+            "Scale it to 0 to 255, and save it as uint8."
+        )
+    return np.rint(block.astype(np.float32) * group.scale).astype(np.uint8).tobytes()

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from shardwright.dataset import storage
-from shardwright.dataset.sample import Reject, Sample
-from shardwright.errors import DataError
+from shardwright.dataset.sample import Sample
+from shardwright.errors import DataError, UsageError
 from shardwright.sources import fields, names, strict_json
 from shardwright.sources.base import CHUNK, Found, Request
 from shardwright.sources.classes import container_classes
-from shardwright.sources.containers import Container, Shard, Shelf
+from shardwright.sources.containers import Container, Shard, Shelf, rejected
 from shardwright.sources.strict_json import BadRow
 from shardwright.sources.text import printable
 
@@ -25,6 +25,9 @@ class Cifar(Container):
         first = shelf.tree.path(shelf.known[0])
         labels = _TEN if "batch" in storage.name(first).lower() else _HUNDRED
         self.kind = f"CIFAR-{labels[-1][2]} binary batches"
+        for flag, value in (("--id-field", request.id_field), ("--image-field", request.image_field)):
+            if value is not None:
+                raise UsageError(f"{flag} does not apply to {self.kind}. Leave it out.")
         self._names: dict[str, tuple[str, ...]] = {}
         for field, file, count in labels:
             path = storage.join(storage.parent(first), file)
@@ -58,7 +61,7 @@ class Cifar(Container):
                             field: fields.class_name(index, classes) for (field, classes), index in pairs
                         }
                     except BadRow as fault:
-                        yield Reject(source, f"the record {fault}")
+                        yield from rejected(source, "record", fault)
                         continue
                     label = labels.pop(self._label, None)
                     place = (path, start + at + head, _PIXELS, stamp, True, _LAYOUT)

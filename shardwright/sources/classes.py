@@ -9,6 +9,8 @@ from shardwright.limits import MAX_CLASSES
 from shardwright.sources import text
 from shardwright.sources.fields import clean_label
 
+_NUMBERED = re.compile(r"([0-9]{1,6}) *[:\t](.*)")
+
 
 def read_classes(path: str) -> tuple[str, ...]:
     """The names in a file that has one a line. Blank lines do not count."""
@@ -27,17 +29,35 @@ def read_classes(path: str) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def container_classes(path: str) -> tuple[str, ...] | None:
-    """The names that a container's indexes stand for, if the file is there. TF-Slim's `0:daisy` works."""
+def container_classes(path: str, *, numbered: bool = False) -> tuple[str, ...] | None:
+    """The names that a container's indexes stand for, if the file is there.
+
+    With `numbered`, the lines may give their own indexes, as TF-Slim's `0:daisy` does.
+    """
     entry = storage.stat(path)
     if entry is None or entry.is_dir:
         return None
     names = _lines(path)
     while names and not names[-1]:
         names.pop()
-    if all(re.match(rf"{index}\s*:", name) for index, name in enumerate(names)):
-        names = [name.partition(":")[2] for name in names]
+    if numbered:
+        pairs = [_NUMBERED.fullmatch(name) for name in names if name]
+        by_index = {int(pair[1]): pair[2] for pair in pairs if pair}
+        if pairs and len(by_index) == len(pairs):
+            names = [by_index.get(index, str(index)) for index in range(max(by_index) + 1)]
     return distinct(names) or None
+
+
+def one_class_list(lists: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+    """The names that all these files give."""
+    first, classes = next(iter(lists.items()))
+    for other in lists:
+        if lists[other] != classes:
+            raise DataError(
+                f"{text.printable(first)} and {text.printable(other)} name different classes, or in another "
+                "order. Make them the same, or build each part by itself."
+            )
+    return classes
 
 
 def distinct(names: Iterable[str]) -> tuple[str, ...]:

@@ -6,22 +6,33 @@ import errno
 import gzip
 import lzma
 import os
+import posixpath
 import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 from shardwright.dataset import layout, manifest, storage, tfrecord
+from shardwright.dataset.sample import Note, Reject
 from shardwright.dataset.storage import Entry
 from shardwright.errors import DataError, StorageError
 from shardwright.sources import names
 from shardwright.sources.base import Batch, Found, Source, batches
-from shardwright.sources.classes import container_classes
+from shardwright.sources.classes import container_classes, one_class_list
+from shardwright.sources.fields import OnePastTheList
+from shardwright.sources.strict_json import BadRow
 from shardwright.sources.text import printable
 from shardwright.sources.tree import OUTSIDE, Branch, Tree, stamp
 
 CLASS_LISTS = (layout.LABELS, "labels.txt", "classes.txt")
+_ONE_OF_MANY = re.compile(r"(?<![0-9])[0-9]+(?=-of-([0-9]{1,9})[^/]*$)")
+_OFF_BY_ONE = Note(
+    "warning",
+    "Some labels are one past the list of class names. If labels start at 1, every sample has the wrong "
+    "class: put a name such as 'background' first in the list.",
+)
 _OPENERS: dict[bytes, Callable[..., Any]] = {
     rb"\x1f\x8b\x08": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
@@ -75,19 +86,31 @@ class Shelf(NamedTuple):
                 [OUTSIDE for shard in shards if shard.entry.is_link and self.tree.is_outside(shard.path)]
             )
             return
+        series: Counter[tuple[str, int]] = Counter()
         for folder, files in self.tree.listings(Branch(self.tree.top, True)):
             mine = [name for name in files if self.fits(name)]
+            for path in map(folder.of, mine):
+                if number := _ONE_OF_MANY.search(path):
+                    series[f"{path[: number.start()]}*{path[number.end() :]}", int(number[1])] += 1
             yield from self.shards([*map(folder.of, mine)])
             rest = [name for name in files if not self.fits(name) and folder.of(name) not in used]
             outside = [OUTSIDE for name in mine if self.tree.leaves(folder, files[name])]
             yield Batch([*map(names.unused, rest), *outside])
+        for (pattern, total), count in series.items():
+            if count < total:
+                yield Batch(
+                    [Note("warning", f"Only {count} of the {total} files {printable(pattern)} are there.")]
+                )
 
-    def class_list(self) -> tuple[str, tuple[str, ...]] | None:
-        """The file beside the shards that names their classes, and those names."""
-        for name in CLASS_LISTS:
-            if classes := container_classes(self.tree.path(name)):
-                return name, classes
-        return None
+    def class_list(self) -> tuple[list[str], tuple[str, ...]] | None:
+        """The files in the root or beside the shards that name their classes, and those names."""
+        lists = {}
+        for folder in dict.fromkeys(["", *map(posixpath.dirname, self.known)]):
+            for file in (posixpath.join(folder, name) for name in CLASS_LISTS):
+                if classes := container_classes(self.tree.path(file), numbered=True):
+                    lists[file] = classes
+                    break
+        return (list(lists), one_class_list({self.tree.path(f): lists[f] for f in lists})) if lists else None
 
     def own_manifest(self) -> manifest.Manifest | None:
         """The manifest of the dataset of ours that these shards belong to."""
@@ -123,6 +146,11 @@ class Container(Source):
         """What a shard holds. `path` has its bytes, uncompressed."""
         raise NotImplementedError
 
+    def read_class_list(self) -> tuple[str, ...] | None:
+        self.used, classes = self.shelf.class_list() or ([], None)
+        self.notes += [Note("field", f"class names: {printable(file)}") for file in self.used[:1]]
+        return classes
+
     def parts(self) -> Iterator[Shard | Batch]:
         yield Batch(self.notes)
         yield from self.shelf.parts(self.used)
@@ -142,6 +170,21 @@ class Container(Source):
         with open_plain(task.path) as file:
             copy = spill(blocks(file, task.path), scratch)
         yield from self.scan(task, copy)
+
+
+def rejected(source: str, noun: str, fault: BadRow) -> Iterator[Found]:
+    yield Reject(source, f"the {noun} {fault}")
+    if isinstance(fault, OnePastTheList):
+        yield _OFF_BY_ONE
+
+
+def unnamed_splits(splits: dict[str, str | None]) -> list[Note]:
+    """A warning where some files name their split and others, such as `holdout.tar`, fall into train."""
+    unnamed = [printable(name) for name, split in splits.items() if split is None]
+    if not 0 < len(unnamed) < len(splits):
+        return []
+    advice = "If it is another split, put val or test in its name."
+    return [Note("warning", f"{unnamed[0]} names no split, so it went to train, with any like it. {advice}")]
 
 
 def _opener(path: str) -> Callable[..., Any] | None:

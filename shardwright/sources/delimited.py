@@ -138,12 +138,6 @@ def rows(lines: Lines, columns: Columns) -> Iterator[tuple[int, list[str] | BadR
             cells += [""] * (width - len(cells))
             if cells[first] == columns.names[first] and [*map(fields.field_key, cells[:width])] == header:
                 continue
-            if any(cells[width:]):
-                yield (
-                    number,
-                    BadRow(f"has more than {width} cells: put quotes round a cell that holds {delimiter!r}"),
-                )
-                continue
             if delimiter == SPACE and _NUMBERS.fullmatch(cells[-1]):
                 raise fields.several_labels(f"{text.printable(lines.path)}, line {number},", cells[-1])
             yield number, cells

@@ -15,6 +15,7 @@ from shardwright.sources.base import Request
 from shardwright.sources.fields import Roles, Row, matching, one_of
 from shardwright.sources.strict_json import BadRow
 
+SLIM_LABEL = "image/class/label"
 _IMAGE_NAMES = ("image", "image/encoded", "imageraw", "imagebytes", "img")
 
 
@@ -47,8 +48,8 @@ def plain_roles(features: Features, request: Request, where: str) -> Roles:
     if not images and request.image_field is None:
         images = [name for name, values in features.items() if is_image(values)]
     roles = fields.choose_roles(list(features), request, where, paths=False)
-    if roles.label is None and request.label_field is None and "image/class/label" in features:
-        roles = roles._replace(label="image/class/label")
+    if roles.label is None and request.label_field is None and SLIM_LABEL in features:
+        roles = roles._replace(label=SLIM_LABEL)
     return roles._replace(image=one_of(images, "image", features, where))
 
 
@@ -73,8 +74,9 @@ def decode(features: Features, roles: Roles, specs: dict[str, Spec], request: Re
             companions.append((_extension(name, values[0]), values[0]))
         else:
             meta[name] = _value(values, spec)
-    sample_id, _, label, split = (
-        name and _value(features.get(name, []), specs.get(name, _UNKNOWN)) for name in roles
+    sample_id, label, split = (
+        name and _value(features.get(name, []), specs.get(name, _UNKNOWN))
+        for name in (roles.id, roles.label, roles.split)
     )
     if label == -1:
         label = None
@@ -158,11 +160,13 @@ def _raw_layout(image: bytes, meta: dict[str, Any]) -> RawLayout | None:
     if not (isinstance(height, int) and isinstance(width, int) and height > 0 and width > 0):
         return None
     channels, rest = divmod(len(image), height * width)
-    return (
-        (height, width, channels, False)
-        if 1 <= channels <= 4 and not rest and not is_image([image])
-        else None
-    )
+    if rest or not 1 <= channels <= 4 or is_image([image]):
+        return None
+    for name in ("depth", "channels", "image/channels"):
+        # Grey float32 has the size of 8-bit RGBA.
+        if isinstance(meta.get(name), int) and meta[name] != channels:
+            raise BadRow(f"has {channels} bytes a pixel and {name} {meta[name]}: bare pixels must be 8-bit")
+    return height, width, channels, False
 
 
 def offset_in(data: bytes, value: bytes) -> int:

@@ -41,8 +41,10 @@ def trim(text: str) -> str:
 
 
 def clean_label(text: str) -> str:
-    """Trimmed, in NFC, and fit to be written as UTF-8."""
-    return text.strip() if text.isascii() else unicodedata.normalize("NFC", printable(trim(text)))
+    """Trimmed, in NFC, and fit to be written as UTF-8. A no-break space would make a look-alike class."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", printable(trim(text))).replace("\xa0", " ")
 
 
 class Roles(NamedTuple):
@@ -106,6 +108,18 @@ def choose_roles(names: Sequence[str], request: Request, where: str, *, paths: b
         label,
         one_of(matching(others, None, USUAL["split"]), "split", names, where),
     )
+
+
+def takes_class_list(names: Iterable[str], flag: str | None, usual: Sequence[str]) -> bool:
+    """Whether a bare list of class names is meant for the field that `--label-field` chose."""
+    if flag is None or field_key(flag) == "label":
+        return True
+    return all(field_key(name) == field_key(flag) for name in matching(names, None, usual))
+
+
+def no_label_among(names: Iterable[str], what: str) -> Note:
+    advice = f"If one of {listed(names)} is, choose it with --label-field."
+    return Note("warning", f"No {what} is named as a label. {advice}")
 
 
 def check_flags(names: Iterable[str], request: Request, where: str) -> None:
@@ -181,7 +195,7 @@ def label_of(value: Any, where: str) -> str | None:
 
 @functools.lru_cache(maxsize=256)
 def split_name(text: str) -> str:
-    name = re.sub(r"[\s.-]+", "_", text.lower())
+    name = re.sub(r"[\s.-]+", "_", unicodedata.normalize("NFKC", text).lower().rstrip(".- "))
     if not layout.SPLIT.fullmatch(name):
         raise BadRow(
             f"has the split {shorten(text)!r}: a split's name starts with a letter, "
@@ -234,12 +248,17 @@ class Rows:
         )
 
 
+class OnePastTheList(BadRow):
+    """The one sign of labels that start at 1, which puts every other sample in the wrong class."""
+
+
 def class_name(index: int, classes: Sequence[str] | None) -> str | None:
     """The label that a container's index stands for. As in TFDS, -1 is none."""
     if index == -1:
         return None
     if classes and not 0 <= index < len(classes):
-        raise BadRow(f"has the label {index}, and the classes are numbered 0 to {len(classes) - 1}")
+        fault = OnePastTheList if index == len(classes) else BadRow
+        raise fault(f"has the label {index}, and the classes are numbered 0 to {len(classes) - 1}")
     return classes[index] if classes else str(index)
 
 
@@ -268,7 +287,3 @@ def own_row(
         split and split_name(split),
         strict_json.dumps(meta),
     )
-
-
-def flag_does_not_apply(flag: str, kind: str, advice: str = "Leave it out.") -> UsageError:
-    return UsageError(f"{flag} does not apply to {kind}. {advice}")

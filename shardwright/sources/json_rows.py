@@ -19,6 +19,7 @@ RawRow = tuple[int, str | BadRow]
 EXTENSIONS = ("json", "jsonl", "ndjson")
 _READ = 1 << 16
 _BETWEEN = re.compile(r"[\s,\ufeff\x1a]*")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _SCANNER = json.JSONDecoder(strict=False, parse_int=str)  # It only finds where a value ends.
 
 
@@ -112,6 +113,12 @@ def _unwrapped(content: str) -> list[str]:
             if len(tables) == 1:
                 return [json.dumps(row) for row in tables[0]]
     return [content]
+
+
+def strings(content: str) -> Iterator[str]:
+    for quoted in _STRING.findall(content):
+        with contextlib.suppress(ValueError):
+            yield _SCANNER.decode(quoted).strip()
 
 
 def record(content: str) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from shardwright.sources.text import shorten
 LOSSLESS = frozenset({"png", "apng", "bmp", "dib", "tif", "tiff", "gif"})
 IMAGES = LOSSLESS | {"jpg", "jpeg", "jpe", "jfif", "mpo", "webp", "avif", "heic", "heif", "hif"}
 SPLITS = layout.USUAL_SPLITS
+CONTAINER_SPLITS = (*SPLITS, "eval")
 
 _JUNK = frozenset({"__macosx", "thumbs.db"})
 _SIGNATURES = re.compile(
@@ -53,7 +54,7 @@ def split_in(path: str) -> str | None:
     """The split that a container's name, or else a folder above it, speaks of."""
     for name in reversed(path.split("/")):
         words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-        if found := [word for word in words if word in SPLITS or word == "eval"]:
+        if found := [word for word in words if word in CONTAINER_SPLITS]:
             return found[-1]
     return None
 

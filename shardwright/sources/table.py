@@ -111,6 +111,9 @@ class Table:
             raise raw
         if isinstance(raw, str):
             return json_rows.record(raw)
+        if isinstance(self._form, Columns) and any(raw[len(self._header) :]):
+            advice = f"put quotes round a cell that holds {self._form.delimiter!r}"
+            raise BadRow(f"has more than {len(self._header)} cells: {advice}")
         # An empty cell is no field, so a row that stops early is the same row.
         return {name: cell for name, cell in zip(self._header, raw) if name and cell}
 
@@ -141,6 +144,12 @@ class Table:
         if detour and written.startswith(detour.strip):
             paths += locate.candidates(detour.apply(written, row), self._folders, self._tree)
         return paths
+
+
+def images_in(raw: list[str] | str | BadRow) -> Iterator[str]:
+    """Every value that looks like an image's path, in any field of a row that may not even parse."""
+    values = [] if isinstance(raw, BadRow) else json_rows.strings(raw) if isinstance(raw, str) else raw
+    return filter(names.is_image, values)
 
 
 def size_of(raw: list[str] | str | BadRow) -> int:

@@ -1,6 +1,5 @@
 """Images that label tables list. One worker streams each table, and many look its images up."""
 
-import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from shardwright.sources.fields import Row
 from shardwright.sources.folders import OVERRULED, Folders
 from shardwright.sources.locate import Claims
 from shardwright.sources.strict_json import BadRow
-from shardwright.sources.table import RawRow, Table, size_of
+from shardwright.sources.table import RawRow, Table, images_in, size_of
 from shardwright.sources.text import printable
 from shardwright.sources.tree import OUTSIDE, Branch, Listing, stamp
 
@@ -116,30 +115,57 @@ class Tables(Source):
                 sample_id, split or "train", row.label, source, *place, None, row.meta, companions, where
             )
 
-    def _listed_paths(self, tops: set[str]) -> Iterator[str]:
+    def _listed_paths(self, folders: dict[str, tuple[Table, str]]) -> Iterator[str]:
+        """The paths that rows may mean. For each folder of them, `folders` gets a table and one path."""
         for table in self.tables:
             yield self._tree.relative(table.path) or ""
             reader = table.reader()
             for number, raw in table.raw_rows(Lines(table.path)):
-                with contextlib.suppress(BadRow):
+                try:
                     record = table.record(raw)
                     row = table.row(record, reader, f"{table.name}, line {number}") if table.detour else None
-                    for path in table.candidates(row or Row(image=table.image(record, reader))):
-                        if inside := self._tree.relative(path):
-                            if (top := inside.partition("/")[0]).lower() in names.SPLITS:
-                                tops.add(top)
-                            yield inside
+                    paths = table.candidates(row or Row(image=table.image(record, reader)))
+                except BadRow:
+                    continue
+                for path in paths:
+                    if inside := self._tree.relative(path):
+                        if (folder := inside.rpartition("/")[0]) not in folders:
+                            folders[folder] = table, path
+                        yield inside
+
+    def _mentioned_paths(self) -> Iterator[str]:
+        for table in self.tables:
+            for _, raw in table.raw_rows(Lines(table.path)):
+                for written in images_in(raw):
+                    yield from filter(None, map(self._tree.relative, table.candidates(Row(image=written))))
 
     def _leftovers(self) -> Iterator[Batch | Listing]:
         """The files that no row names. A split's folder with no row at all is read as a folder."""
-        covered: set[str] = set()
-        claims = Claims(self._listed_paths(covered))
+        folders: dict[str, tuple[Table, str]] = {}
+        claims = Claims(self._listed_paths(folders))
+        covered = {folder.partition("/")[0] for folder in folders}
+        # A mask that another column names has no label to lack, and a bad row is a reject already.
+        mentioned = functools.cache(lambda: Claims(self._mentioned_paths()))
         for listing in self._tree.listings(Branch(self._tree.top, True)):
             folder, files = listing
             if self._layout.place(folder.of(""))[0] and folder.path.partition("/")[0] not in covered:
                 yield listing
                 continue
-            used = {name for name, held in zip(files, claims.hold([*map(folder.of, files)])) if held}
-            used.update([f"{names.stem(name)}.{suffix}" for suffix in self._suffixes for name in used])
-            if rest := [name for name in files if name not in used]:
-                yield Batch([*map(names.unused, rest), *(_UNLISTED for name in rest if names.is_image(name))])
+            listed = {name for name, held in zip(files, claims.hold([*map(folder.of, files)])) if held}
+            used = listed | {f"{names.stem(name)}.{suffix}" for suffix in self._suffixes for name in listed}
+            rest = [name for name in files if name not in used]
+            images = [item.image for item in names.bundle(rest, self._folders.named)[0]]
+            table, first = folders.get(folder.path, (None, ""))
+            found: dict[str, list[Found]] = {name: [names.unused(name), _UNLISTED] for name in images}
+            if (
+                images
+                and table
+                and table.has_labels
+                and (any(map(names.is_image, listed)) or storage.stat(first))
+            ):
+                reason = f"no label: no row of {table.name} names it"
+                for name, held in zip(images, mentioned().hold([*map(folder.of, images)])):
+                    if not held:
+                        found[name] = [Reject(printable(folder.of(name)), reason)]
+            if rest:
+                yield Batch([item for name in rest for item in found.get(name, [names.unused(name)])])

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.dataset import layout, storage
+from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.sample import Note, Reject, Sample
-from shardwright.errors import DataError
+from shardwright.errors import DataError, UsageError
 from shardwright.limits import MAX_ROW_BYTES
 from shardwright.sources import containers, fields, names, sidecars, strict_json, tar_index, text
 from shardwright.sources.base import CHUNK, Found, Request
 from shardwright.sources.containers import Container, Shard, Shelf
-from shardwright.sources.fields import Roles, Row, Rows
+from shardwright.sources.fields import USUAL, Roles, Row, Rows
 from shardwright.sources.folders import OVERRULED
 from shardwright.sources.strict_json import BadRow
 from shardwright.sources.tar_index import Member
@@ -27,6 +28,9 @@ _SAMPLED_SHARDS = 64
 _SAMPLED_MEMBERS = 100_000
 _SAMPLED_BYTES = 256 << 20
 _SAMPLED_JSON = 8
+_FOLDERS = Note(
+    "warning", "Folders inside a tar are not classes or splits. If they should be, unpack it first."
+)
 
 
 class Group(NamedTuple):
@@ -48,11 +52,7 @@ def _runs(members: Iterable[Member]) -> list[dict[str, Member]]:
     latest: dict[str, dict[str, Member]] = {}
     runs, links = [], []
     for member in members:
-        if (
-            "/" in member.name
-            and any(map(names.is_skipped, member.name.split("/")[:-1]))
-            and ".." not in member.name
-        ) or names.is_skipped(member.name.rpartition("/")[2]):
+        if any(names.is_skipped(step) and step != ".." for step in member.name.split("/")):
             continue
         run = latest.get(key := _key(member.name))
         if run is None or member.name in run:
@@ -107,16 +107,28 @@ class Tars(Container):
         self._request = Request("", id_field=id_field, label_field=request.label_field)
         self._named = names.companion_suffixes(request.companions)
         self._names: tuple[str, ...] | None = None
+        self._by_name = False  # The labels are names in the JSON, and `.cls` holds their indexes.
         if request.image_field is not None:
-            raise fields.flag_does_not_apply(
-                "--image-field", "WebDataset shards", "Name a second image with --companion."
+            raise UsageError(
+                f"--image-field does not apply to {self.kind}. Name a second image with --companion."
             )
         if own := shelf.own_manifest():
             self._named |= {extension: extension for extension in own.schema.companions}
             self._names, self.splits = tuple(own.classes), tuple(own.splits)
+            if request.label_field is None:
+                self.classes = self._names or None
+            if shelf.fits:
+                self._note_missing(own)
         self._look(is_own=own is not None)
-        if fields.wants_labels(request) and request.label_field is None:
-            self.classes = self._names or None
+
+    def _note_missing(self, own: Manifest) -> None:
+        folder = storage.parent(self.shelf.tree.path(self.shelf.known[0]))
+        tars = [storage.name(file.path) for file in own.shard_files() if file.path.endswith(".tar")]
+        entries = storage.stat_all([storage.join(folder, name) for name in tars])
+        if missing := [name for name, entry in zip(tars, entries) if entry is None]:
+            self.notes.append(
+                Note("warning", f"Tars that {layout.MANIFEST} lists are missing: {fields.listed(missing)}.")
+            )
 
     def _look(self, *, is_own: bool) -> None:
         """Read the first members of some shards, for their fields and for keys that they share."""
@@ -136,18 +148,25 @@ class Tars(Container):
         if not owners:
             raise DataError(
                 f"no samples in {where}{' or the tars beside it' * (len(shards) > 1)}. "
-                "Looked for members such as 0001.jpg or 0001.png, with 0001.cls or 0001.json."
+                "Looked for members such as 0001.jpg or 0001.png, with 0001.cls or 0001.json. "
+                "If it is an archive of another kind of source, unpack it and give the folder."
             )
         inner = [
             record["meta"] for record in records if _is_own(record) and isinstance(record.get("meta"), dict)
         ]
         seen = dict.fromkeys(name for record in (*records, *inner) for name in record)
         fields.check_flags([*seen, *["cls"] * has_cls], self._request, f"the JSON of {where}")
-        by_index = has_cls and not is_own and not fields.matching(seen, None, ("labelname",))
-        if by_index and (listed := self.shelf.class_list()):
-            self.used.append(listed[0])
-            self._names = listed[1]
-            self.notes.append(Note("field", f"class names: {listed[0]}"))
+        if is_own:
+            return
+        flag = self._request.label_field
+        self._by_name = flag is None and bool(fields.matching(seen, None, ("labelname",)))
+        if has_cls and not self._by_name and fields.field_key("cls" if flag is None else flag) == "cls":
+            self.classes = self._names = self.read_class_list()
+        is_labelled = has_cls or flag is not None or fields.matching(seen, None, USUAL["label"])
+        if not is_labelled and (candidates := fields.label_candidates(records)):
+            self.notes.append(fields.no_label_among(candidates, "JSON field"))
+        if not fields.matching(seen, None, USUAL["split"]):
+            self.notes += containers.unnamed_splits({file: names.split_in(file) for file in self.shelf.known})
 
     def scan(self, shard: Shard, path: str) -> Iterator[Found]:
         with storage.open_read(path) as file:
@@ -160,8 +179,8 @@ class Tars(Container):
             )
             return
         if not suffixes & {"cls", "json"} and any("/" in next(iter(run)) for run in runs[:100]):
-            yield Note("warning", "Folders inside a tar are not classes. If they should be, unpack it first.")
-        rows = Rows(self._request, paths=False)
+            yield _FOLDERS
+        rows = Rows(self._request, ["label_name"] * self._by_name, paths=False)
         for start in range(0, len(runs), CHUNK):
             groups = []
             for run in runs[start : start + CHUNK]:
@@ -193,7 +212,7 @@ class Tars(Container):
                     raise BadRow("has a link to a file that is not in the tar")
                 row, roles = self._row(loaded[0], cls, rows, source)
             except BadRow as fault:
-                yield Reject(source, f"the sample {fault}")
+                yield from containers.rejected(source, "sample", fault)
                 continue
             served.add(roles)
             if loaded[1]:
@@ -214,6 +233,12 @@ class Tars(Container):
             sample_id = row.id if row.id and not self._by_shard else prefix + printable(key)
             place = (path, image.offset, image.size, stamp, names.extension(image.name) in names.LOSSLESS)
             split = row.split or named_split or "train"
+            if (
+                "/" in key
+                and any(step in names.SPLITS and step != split for step in key.lower().split("/")[:-1])
+                and not row.split
+            ):
+                yield _FOLDERS
             yield Sample(
                 sample_id, split, row.label, source, *place, None, row.meta, (*sorted(companions),), source
             )
@@ -251,6 +276,8 @@ class Tars(Container):
             raise fields.several_labels(where, value)
         if value == "-1" or (self._names and value.isdecimal()):
             return fields.class_name(int(value), self._names)
+        if self._by_name and value.isdecimal():
+            raise BadRow("has only a number as its label, where others have a label_name")
         return fields.label_of(value, where)
 
 

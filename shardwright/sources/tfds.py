@@ -144,7 +144,8 @@ class Tfds(Records):
         image = choose("image", request.image_field, ("image",), [])
         if image is None:
             raise DataError(
-                f"no samples in {where}: it has no Image feature. Its features are {fields.listed(specs)}."
+                f"no samples in {where}: it has no Image feature. Its features are {fields.listed(specs)}. "
+                "If one holds JPEG or PNG bytes, choose it with --image-field."
             )
         label = None
         if fields.wants_labels(request):

@@ -8,17 +8,17 @@ from typing import Any, cast
 from shardwright.dataset import example_parser, layout, storage, tfrecord
 from shardwright.dataset.example_parser import Features
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.sample import Note, Reject, Sample
+from shardwright.dataset.sample import Sample
 from shardwright.errors import DataError
 from shardwright.sources import containers, examples, fields, names, strict_json
 from shardwright.sources.base import Found, Request
 from shardwright.sources.containers import Container, Shard, Shelf
 from shardwright.sources.examples import Decoded, Spec
-from shardwright.sources.fields import Roles
+from shardwright.sources.fields import USUAL, Roles
 from shardwright.sources.strict_json import BadRow
 from shardwright.sources.text import printable
 
-_TFDS_NAME = re.compile(r"[a-z][a-z0-9_]*-([a-z][a-z0-9_]*)\.tfrecord-\d+-of-\d+")
+_TFDS_NAME = re.compile(r"([a-z][a-z0-9_]*)-([a-z][a-z0-9_]*)\.tfrecord-\d+-of-\d+")
 _SAMPLED_FILES = 8
 _SAMPLED_RECORDS = 8
 
@@ -49,7 +49,7 @@ class Records(Container):
             try:
                 row, image, raw, files = self.decode(_parse(data), source)
             except BadRow as fault:
-                yield Reject(source, f"the record {fault}")
+                yield from containers.rejected(source, "record", fault)
                 continue
             companions = [
                 (kind, path, start + examples.offset_in(data, v), len(v)) for kind, v in sorted(files)
@@ -114,14 +114,14 @@ class Plain(Records):
         self.notes += sorted({note for item in roles for note in item.notes()})
         labels = {item.label: features[item.label] for item, features in zip(roles, records) if item.label}
         if not labels and fields.wants_labels(request) and len(seen) > 1:
-            advice = f"If one of {fields.listed(seen)} is, choose it with --label-field."
-            self.notes.append(Note("warning", f"No feature is named as a label. {advice}"))
+            self.notes.append(fields.no_label_among(seen, "feature"))
+        self.notes += containers.unnamed_splits({file: _split_in(file) for file in shelf.known})
         indexes = [name for name, values in labels.items() if values and isinstance(values[0], int)]
-        if indexes and request.label_field is None and (listed := shelf.class_list()):
-            self.used.append(listed[0])
-            self.classes = listed[1]
+        if indexes and fields.takes_class_list(
+            seen, request.label_field, (*USUAL["label"], examples.SLIM_LABEL)
+        ):
+            self.classes = self.read_class_list()
             self._specs = dict.fromkeys(indexes, Spec("label", None, self.classes))
-            self.notes.append(Note("field", f"class names: {listed[0]}"))
 
     def _roles(self, features: Features, where: str) -> Roles:
         key = frozenset(features)
@@ -134,10 +134,18 @@ class Plain(Records):
         return examples.decode(features, self._roles(features, where), self._specs, self._request, where)
 
     def split_of(self, shard: Shard) -> str:
-        named = _TFDS_NAME.fullmatch(storage.name(shard.path))
-        if named and layout.SPLIT.fullmatch(named[1]):
-            return named[1]
-        return names.split_in(shard.relative) or "train"
+        return _split_in(shard.relative) or "train"
+
+
+def _split_in(file: str) -> str | None:
+    """TFDS's `NAME-SPLIT.tfrecord-…` gives any split, but `val-images` and `val/pets-images` are val."""
+    folder, _, name = file.rpartition("/")
+    named = _TFDS_NAME.fullmatch(name)
+    if not named or not layout.SPLIT.fullmatch(named[2]):
+        return names.split_in(file)
+    if names.split_in(named[2]):
+        return named[2]
+    return named[1] if named[1] in names.SPLITS else names.split_in(folder) or named[2]
 
 
 class Own(Records):

@@ -9,9 +9,10 @@ from PIL import Image
 from support import cli, cli_json, encoded, picture, put, real_data, run_python
 
 from shardwright.dataset import example, tfrecord
-from shardwright.errors import DataError
+from shardwright.errors import DataError, UsageError
 
 PNG = encoded(picture(0), "PNG")
+IMAGES = np.zeros((4, 5, 5), "u1")
 
 
 def tar(path, members, mode="w"):
@@ -25,6 +26,14 @@ def tar(path, members, mode="w"):
 
 def records(*examples):
     return b"".join(piece for item in examples for piece in tfrecord.frame(example.encode(item, "")[0]))
+
+
+def labelled(*labels, field="label", **more):
+    return records(*({"image": PNG, field: label, **more} for label in labels))
+
+
+def labels(found):
+    return [sample.label for sample in found.samples]
 
 
 @pytest.mark.parametrize("mode", ["w", "w:gz", "w:xz"])
@@ -164,6 +173,162 @@ def test_arrays_that_cannot_be_read_say_why(scan, tmp_path, images, labels, mess
         scan(tmp_path / "d.npz")
 
 
+@pytest.mark.parametrize("text", ["1:dog\n2:cat\n", "2: cat\n\n1: dog\n", "1\tdog\n2\tcat\n"])
+def test_a_numbered_list_of_classes_goes_by_its_numbers(scan, tmp_path, text):
+    put(tmp_path / "train.tfrecord", labelled(1, 2))
+    put(tmp_path / "labels.txt", text)
+    found = scan(tmp_path)
+    assert (labels(found), found.source.classes) == (["dog", "cat"], ("0", "dog", "cat"))
+
+
+def test_tfds_class_names_are_taken_to_the_letter(scan, tmp_path):
+    info = {"name": "clock", "splits": [{"name": "train", "shardLengths": ["2"]}]}
+    put(tmp_path / "dataset_info.json", json.dumps(info))
+    put(tmp_path / "clock-train.tfrecord-00000-of-00001", labelled(0, 1))
+    put(tmp_path / "label.labels.txt", "0:00\n1:00\n")
+    assert labels(scan(tmp_path)) == ["0:00", "1:00"]
+
+
+@pytest.mark.parametrize("kind", ["records", "tar", "arrays"])
+def test_labels_that_seem_to_start_at_1_give_a_warning(scan, tmp_path, kind):
+    put(tmp_path / "classes.txt", "dog\ncat\n")
+    if kind == "records":
+        put(tmp_path / "a.tfrecord", labelled(1, 2))
+    elif kind == "tar":
+        tar(tmp_path / "a.tar", {"a.png": PNG, "a.cls": b"1", "b.png": PNG, "b.cls": b"2"})
+    else:
+        np.savez(tmp_path / "a.npz", x=IMAGES[:2], y=[1, 2], classes=["dog", "cat"])
+    found = scan(tmp_path)
+    assert len(found.rejects) == 1 and "start at 1" in found.said()
+
+
+def test_a_list_of_classes_may_lie_in_the_shards_own_folders(scan, tmp_path):
+    for split in ("train", "val"):
+        put(tmp_path / split / "0.tfrecord", labelled(1))
+        put(tmp_path / split / "labels.txt", "dog\ncat\n")
+    found = scan(tmp_path)
+    assert labels(found) == ["cat", "cat"] and not found.said("unused")
+    put(tmp_path / "val/labels.txt", "cat\ndog\n")
+    with pytest.raises(DataError, match=r"train/labels\.txt and .*val/labels\.txt"):
+        scan(tmp_path)
+
+
+def test_a_list_of_classes_names_the_main_label_only(scan, tmp_path):
+    put(tmp_path / "r/labels.txt", "dog\ncat\n")
+    put(tmp_path / "r/a.tfrecord", labelled(1, field="target"))
+    assert labels(scan(tmp_path / "r", label_field="target")) == ["cat"]
+    put(tmp_path / "r/a.tfrecord", labelled(1, site=0))
+    assert labels(scan(tmp_path / "r", label_field="label")) == ["cat"]
+    assert labels(scan(tmp_path / "r", label_field="site")) == ["0"]
+    np.savez(tmp_path / "a.npz", x=IMAGES[:1], y=[1], site=[0], classes=["dog", "cat"])
+    assert labels(scan(tmp_path / "a.npz", label_field="y")) == ["cat"]
+    found = scan(tmp_path / "a.npz", label_field="site")
+    assert (labels(found), found.source.classes) == (["0"], None)
+
+
+def test_a_bare_index_does_not_become_a_class_among_names(scan, tmp_path):
+    members = {"a.png": PNG, "a.cls": b"1", "a.json": b'{"label_name": "cat"}', "b.png": PNG, "b.cls": b"1"}
+    found = scan(tar(tmp_path / "a.tar", members))
+    assert labels(found) == ["cat"] and "label_name" in found.rejects["a.tar/b.png"]
+    assert labels(scan(tmp_path, label_field="cls")) == ["1", "1"]
+
+
+def test_tars_say_what_they_did_not_take_for_a_label_or_a_split(scan, tmp_path):
+    members = {"val/a.png": PNG, "val/a.json": b'{"species": "cat"}', ".git/a..b.png": PNG}
+    found = scan(tar(tmp_path / "a.tar", members))
+    assert found.rows == [("train", "val/a", None)]
+    assert "'species'" in found.said() and "not classes or splits" in found.said()
+    assert not scan(tar(tmp_path / "val.tar", members), label_field="species").said()
+
+
+def test_an_archive_of_another_kind_of_source_is_to_be_unpacked(scan, tmp_path):
+    with pytest.raises(DataError, match="unpack it"):
+        scan(tar(tmp_path / "cifar-10-binary.tar.gz", {"c/test_batch.bin": bytes(3073)}, "w:gz"))
+
+
+@pytest.mark.parametrize("ending", ["tar", "tfrecord", "npz"])
+def test_a_file_that_names_no_split_beside_one_that_does(scan, tmp_path, ending):
+    for name in ("holdout", "train"):
+        path = tmp_path / f"{name}.{ending}"
+        if ending == "tar":
+            tar(path, {f"{name}.png": PNG, f"{name}.cls": b"0"})
+        elif ending == "npz":
+            np.savez(path, x=IMAGES, y=range(4))
+        else:
+            put(path, labelled(0))
+        assert (f"holdout.{ending}" in scan(tmp_path).said()) == (name == "train")
+
+
+@pytest.mark.parametrize(
+    "name, split",
+    [("pets-extra", "extra"), ("val-images", "val"), ("test/pets-images", "test"), ("dev_kit-val2", "val2")],
+)
+def test_the_split_in_a_name_like_those_of_tfds(scan, tmp_path, name, split):
+    put(tmp_path / f"{name}.tfrecord-00000-of-00001", labelled(0))
+    assert scan(tmp_path).samples[0].split == split
+
+
+def test_a_gap_in_numbered_shards_gives_a_warning(scan, tmp_path):
+    for name in ("train-00000-of-00003", "train-00002-of-00003", "val-00001-of-00001"):
+        put(tmp_path / name, labelled(0))
+    assert scan(tmp_path).said().count("Only") == 1
+    assert "2 of the 3 files train-*-of-00003" in scan(tmp_path).said()
+    assert not scan(tmp_path / "train-00000-of-00003").said()
+
+
+def test_bare_pixels_must_agree_with_their_depth(scan, tmp_path):
+    sizes = {"height": 2, "width": 2, "depth": 1, "label": 0}
+    floats = np.ones(4, "f4").tobytes()
+    found = scan(
+        put(tmp_path / "a.tfrecord", records({"image": bytes(4), **sizes}, {"image": floats, **sizes}))
+    )
+    assert [s.raw for s in found.samples] == [(2, 2, 1, False)] and "8-bit" in found.rejects["a.tfrecord:1"]
+
+
+@pytest.mark.parametrize("flag", ["id_field", "image_field"])
+def test_cifar_has_no_field_but_its_labels(scan, tmp_path, flag):
+    with pytest.raises(UsageError, match="does not apply"):
+        scan(put(tmp_path / "test_batch.bin", bytes(3073)), **{flag: "label"})
+
+
+def test_a_name_for_each_image_is_not_a_list_of_classes(scan, tmp_path):
+    np.savez(tmp_path / "a.npz", x=IMAGES, y=[0, 0, 1, 1], label_names=["dog", "dog", "cat", "cat"])
+    assert labels(scan(tmp_path)) == ["0", "0", "1", "1"]
+    assert labels(scan(tmp_path, label_field="label_names")) == ["dog", "dog", "cat", "cat"]
+
+
+def test_arrays_whose_lists_of_classes_differ(scan, tmp_path):
+    np.savez(tmp_path / "train.npz", x=IMAGES[:1], y=[0], classes=["dog", "cat"])
+    np.savez(tmp_path / "test.npz", x=IMAGES[:1], y=[0], classes=["cat", "dog"])
+    with pytest.raises(DataError, match=r"test\.npz/classes and train\.npz/classes"):
+        scan(tmp_path)
+
+
+def test_arrays_saved_with_no_names(scan, tmp_path):
+    np.savez(tmp_path / "a.npz", IMAGES, [3, 4, 5, 6])
+    assert "--label-field" in scan(tmp_path).said()
+    assert labels(scan(tmp_path, label_field="arr_1")) == ["3", "4", "5", "6"]
+
+
+def test_eval_is_a_split_of_arrays_too(scan, tmp_path):
+    np.savez(tmp_path / "a.npz", x_train=IMAGES[:1], y_train=[1], x_eval=IMAGES[:1], y_eval=[2])
+    assert scan(tmp_path).rows == [("eval", "0", "2"), ("train", "0", "1")]
+
+
+def test_floats_a_little_past_1_do_not_turn_black(scan, tmp_path):
+    np.save(tmp_path / "x.npy", np.full((1, 5, 5), 1.0000001))
+    assert scan(tmp_path).images == [b"\xff" * 25]
+    np.save(tmp_path / "x.npy", np.full((1, 5, 5), 1.1))
+    with pytest.raises(DataError, match="0 to 1 were expected"):
+        scan(tmp_path)
+
+
+def test_one_colour_picture_is_not_read_as_many_thin_ones(scan, tmp_path):
+    np.save(tmp_path / "cat.npy", np.zeros((32, 32, 3), "u1"))
+    with pytest.raises(DataError, match=r"cat\.npy .*one colour image"):
+        scan(tmp_path)
+
+
 def test_our_own_output_builds_again_into_the_same_samples(scan, tmp_path):
     for i, name in enumerate(["a 2.0", "a 2.1", "é"]):
         put(tmp_path / f"in/{name}.png", encoded(picture(i), "PNG"))
@@ -197,6 +362,8 @@ def test_our_own_output_builds_again_into_the_same_samples(scan, tmp_path):
         for out in ("out", "again")
     )
     assert first == second and len(first) == 2
+    (tmp_path / "out/d/1.0.0/webdataset/d-holdout-000000.tar").unlink()
+    assert "d-holdout-000000.tar" in scan(tmp_path / "out/d/1.0.0/webdataset").said()
 
 
 COMPARE = """

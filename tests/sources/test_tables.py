@@ -66,6 +66,43 @@ def test_ids_splits_further_fields_and_companions(scan, tmp_path):
     assert found.notes[Note("unused", ".jpg")] == 1 and "in no row" in found.said()
 
 
+def test_an_image_in_no_row_is_a_bad_sample_among_labelled_ones(scan, tmp_path):
+    for name in ("x/1.jpg", "x/1.mask.png", "x/2.jpg", "x/2.mask.png", "previews/3.jpg"):
+        put(tmp_path / name, "x")
+    table = put(tmp_path / "labels.csv", "path,label\nx/1.jpg,cat\n")
+    found = scan(tmp_path, companions=("mask.png",))
+    assert found.rejects == {"x/2.jpg": "no label: no row of labels.csv names it"}
+    assert found.notes[Note("unused", ".jpg")] == 1 and "in no row" in found.said()
+    assert not scan(table).rejects and not scan(tmp_path, label_field="none").rejects
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("labels.csv", CLEAN + "4.jpg,a,b\n"),
+        ("labels.jsonl", LINES + '{"file_name": "4.jpg", "label": \n'),
+        ("labels.jsonl", LINES + '{"file_name": "4.jpg", "label": {}}\n'),
+    ],
+    ids=["cells", "json", "label"],
+)
+def test_a_bad_row_and_its_image_are_one_bad_sample(scan, tmp_path, name, text):
+    put(with_images(tmp_path) / "4.jpg", "x")
+    assert list(scan(put(tmp_path / name, text).parent).rejects) == [name]
+
+
+def test_an_image_that_a_further_field_names_is_not_a_bad_sample(scan, tmp_path):
+    put(tmp_path / "1.jpg", "x")
+    put(tmp_path / "1_mask.png", "x")
+    found = scan(put(tmp_path / "labels.csv", "path,label,mask\n1.jpg,cat,1_mask.png\n").parent)
+    assert not found.rejects and found.notes[Note("unused", ".png")] == 1
+
+
+def test_stray_typing_makes_no_new_split_or_class(scan, tmp_path):
+    text = "path,label,split\na 1.jpg,big\xa0cat,train.\né.jpg,big cat,\uff54rain\n"
+    found = scan(put(with_images(tmp_path) / "t.csv", text))
+    assert found.rows == [("train", "a 1.jpg", "big cat"), ("train", "é.jpg", "big cat")]
+
+
 @pytest.mark.parametrize("table, row", [("train/metadata.csv", "1.jpg"), ("labels.csv", "train/1.jpg")])
 def test_a_split_that_no_table_covers_is_unlabelled(scan, tmp_path, table, row):
     put(tmp_path / "train/1.jpg", "x")
