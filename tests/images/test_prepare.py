@@ -73,6 +73,15 @@ def test_any_size_is_resized_as_pillow_would(size, target, fit, orientation):
     assert np.abs(got - np.asarray(expected)).mean() < 2
 
 
+@pytest.mark.parametrize("box", [None, (3.5, 2.25, 40, 30)])
+def test_resizing_in_place_gives_the_bytes_of_resizing_copies(monkeypatch, box):
+    pixels = np.random.default_rng(0).integers(0, 256, (41, 53, 4), np.uint8)
+    in_place = resize.resize(pixels, (30, 20), box)
+    assert np.array_equal(in_place[..., :3], resize.resize(pixels[..., :3], (30, 20), box))
+    monkeypatch.setattr("PIL.__version__", "99.0.0")
+    assert np.array_equal(in_place, resize.resize(pixels, (30, 20), box))
+
+
 def test_pillow_stands_in_where_there_is_no_simd_resizer(monkeypatch):
     pixels, box = np.asarray(picture(0, (90, 70))), (3.5, 2, 60, 50.25)
     fast = resize.resize(pixels, (30, 20), box)
