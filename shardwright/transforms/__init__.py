@@ -1,7 +1,7 @@
 """The build's steps, for use in a Beam pipeline of your own. docs/architecture.md shows how they join."""
 
 from shardwright.dataset.sample import Sample
-from shardwright.transforms.chunks import MapSamples
+from shardwright.transforms.custom import MapSamples
 from shardwright.transforms.images import PrepareImages
 from shardwright.transforms.labels import AssignLabels
 from shardwright.transforms.plan import PlanShards

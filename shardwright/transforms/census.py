@@ -1,15 +1,19 @@
 """Totals over all chunks: the little that a step may know about the whole dataset."""
 
+import functools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.dataset.sample import Note, Reject
 from shardwright.errors import DataError
 from shardwright.limits import MAX_CLASSES
 from shardwright.transforms.chunks import Chunk
+from shardwright.transforms.grouping import Summarise
 
 _FIRST_REJECTS = 5
 
@@ -70,25 +74,23 @@ def take_census(chunk: Chunk) -> Census:
     )
 
 
-class _Count(beam.CombineFn):
-    def create_accumulator(self) -> Census:
-        return Census()
+def _total(parts: Iterable[Census]) -> Census:
+    return functools.reduce(Census.add, parts, Census())
 
-    def add_input(self, census: Census, chunk: Chunk) -> Census:
-        return census.add(take_census(chunk))
 
-    def merge_accumulators(self, parts: Iterable[Census]) -> Census:
-        total = Census()
-        for part in parts:
-            total.add(part)
-        return total
+class _Count(beam.DoFn):
+    def start_bundle(self) -> None:
+        self._census = Census()
 
-    def extract_output(self, census: Census) -> Census:
-        return census
+    def process(self, chunk: Chunk) -> None:
+        self._census.add(take_census(chunk))
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield GlobalWindows.windowed_value(self._census)
 
 
 class TakeCensus(beam.PTransform):
     """Chunks in, one `Census` out."""
 
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
-        return chunks | beam.CombineGlobally(_Count())
+        return chunks | beam.ParDo(_Count()) | Summarise(_total)

@@ -18,7 +18,8 @@ from shardwright.sources.names import is_image
 from shardwright.transforms import cache
 from shardwright.transforms.cache import Outcome
 from shardwright.transforms.census import Census, TakeCensus
-from shardwright.transforms.chunks import Chunk, JobTransform, Regroup, bucket_count, bucket_of, by_bucket
+from shardwright.transforms.chunks import Chunk, JobTransform
+from shardwright.transforms.grouping import Regroup, bucket_count, bucket_of, by_bucket
 from shardwright.transforms.reading import read_samples
 from shardwright.transforms.splits import check_splits
 

@@ -26,7 +26,7 @@ def assign_labels(chunk: Chunk, labelled_splits: set[str], classes: frozenset[st
             )
         else:
             result.samples.append(sample)
-    return result
+    return chunk if len(result.samples) == len(chunk.samples) else result  # `chunk` is packed already.
 
 
 def _labelled_splits(census: Census) -> set[str]:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import apache_beam as beam
 
-from shardwright.transforms.chunks import Chunk, bucket_of
+from shardwright.transforms.chunks import Chunk
+from shardwright.transforms.grouping import bucket_of
 
 _HASH = 16
 _HASHES_PER_BUCKET = 250_000

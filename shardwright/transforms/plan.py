@@ -14,15 +14,8 @@ from shardwright.job import SHARDS, Job
 from shardwright.options import Options
 from shardwright.transforms import sizing
 from shardwright.transforms.census import Census, TakeCensus
-from shardwright.transforms.chunks import (
-    ASIDE,
-    Chunk,
-    JobTransform,
-    Regroup,
-    bucket_count,
-    bucket_of,
-    by_bucket,
-)
+from shardwright.transforms.chunks import Chunk, JobTransform
+from shardwright.transforms.grouping import ASIDE, Regroup, Summarise, bucket_count, bucket_of, by_bucket
 from shardwright.transforms.leaks import CountLeaks, Leaks
 from shardwright.transforms.order import order_key, put_in_order
 from shardwright.transforms.overview import Overview, check_whole, overview_of
@@ -42,9 +35,13 @@ class Plan(NamedTuple):
     places: Places
     shards: dict[str, int]  # How many each split has.
 
-    def shard_ids(self) -> list[tuple[str, int]]:
-        """Each shard as (split, number). Its place in this list is its key in the shuffle."""
-        return [(split, number) for split, count in self.shards.items() for number in range(count)]
+    def first_keys(self) -> dict[str, int]:
+        """In the shuffle, shards are numbered straight through. This is each split's first number."""
+        return dict(zip(self.shards, itertools.accumulate(self.shards.values(), initial=0)))
+
+    def shard_at(self, key: int) -> tuple[str, int]:
+        """The split of a shard, and its number there."""
+        return [(split, key - first) for split, first in self.first_keys().items() if first <= key][-1]
 
 
 def _runs(chunk: Chunk) -> Iterator[tuple[str, list]]:
@@ -90,7 +87,7 @@ def plan_shards(
 
 def _by_shard(keyed: tuple[int, Chunk], plan: Plan) -> Iterator[tuple[int, Chunk]]:
     bucket, chunk = keyed
-    firsts = dict(zip(plan.shards, itertools.accumulate(plan.shards.values(), initial=0)))
+    firsts = plan.first_keys()
     for split, run in _runs(chunk):
         samples, count = plan.places.splits[split].samples, plan.shards[split]
         placed = enumerate(run, plan.places.starts[split, bucket])
@@ -132,8 +129,7 @@ class PlanShards(JobTransform):
         places = (
             sizes
             | "Extents" >> beam.MapTuple(lambda run, each: (run, sizing.extent_of(each, options)))
-            | beam.combiners.ToList()
-            | beam.Map(place_runs)
+            | Summarise(place_runs)
         )
         loads = sizes | beam.Map(_measure, AsSingleton(places), options)
         leaks = ordered | CountLeaks(splits)

@@ -15,7 +15,8 @@ from shardwright.dataset.sample import Reject, Sample
 from shardwright.dataset.shards import Record, write_shard
 from shardwright.job import SHARDS, Job
 from shardwright.transforms import cache
-from shardwright.transforms.chunks import ASIDE, Chunk, JobTransform
+from shardwright.transforms.chunks import Chunk, JobTransform
+from shardwright.transforms.grouping import ASIDE
 from shardwright.transforms.order import order_key
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.reading import read_samples
@@ -53,7 +54,7 @@ def write_shards(keyed: tuple[int, Chunk], plan: Plan, job: Job) -> dict[str, An
     if key == ASIDE:
         storage.write(storage.join(folder, layout.REJECTED), b"".join(map(_line, sorted(chunk.rejects))))
         return {"key": key, "folder": folder}
-    options, (split, number) = job.options, plan.shard_ids()[key]
+    options, (split, number) = job.options, plan.shard_at(key)
     samples = sorted(chunk.samples, key=lambda sample: order_key(sample, options.seed))
     paths = {
         kind: layout.shard_path(kind, options.name, split, number, plan.shards[split])
@@ -82,7 +83,7 @@ def _line(reject: Reject) -> bytes:
 def _save(plan: Plan, written: list[dict[str, Any]], job: Job) -> None:
     by_key = {entry["key"]: entry for entry in written}  # A runner may hand over a shard that ran twice.
     rejects = by_key.pop(ASIDE, {}).get("folder")
-    shards = [by_key[key] for key in range(len(plan.shard_ids()))]
+    shards = [by_key[key] for key in range(sum(plan.shards.values()))]
     job.save_result({**plan.overview.to_json(), "rejects_folder": rejects, "shards": shards})
 
 

@@ -15,15 +15,8 @@ from shardwright.job import Job
 from shardwright.options import Options
 from shardwright.sources.fields import field_key
 from shardwright.transforms.census import Census, TakeCensus
-from shardwright.transforms.chunks import (
-    ASIDE,
-    Chunk,
-    JobTransform,
-    Regroup,
-    bucket_count,
-    bucket_of,
-    by_bucket,
-)
+from shardwright.transforms.chunks import Chunk, JobTransform
+from shardwright.transforms.grouping import ASIDE, Regroup, bucket_count, bucket_of, by_bucket
 
 _DIVIDED = "train"
 Strata = dict[str, int]
