@@ -5,10 +5,14 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 from support import cli, encoded, picture, put
 
 import shardwright as sw
+from shardwright.reader.decode import decode
+from shardwright.reader.geometry import View, render
 
 
 def original(dataset, sample_id, split="train"):
@@ -77,6 +81,20 @@ def test_random_crops_cover_every_place_both_ways_and_change_each_epoch():
     crops = sw.from_arrays(grid).repeat(200).crop(3, random=True, flip=True)
     places = [grid[0, y : y + 3, x : x + 3] for y in range(2) for x in range(3)]
     assert {crop.tobytes() for crop in crops} == {p[:, ::way].tobytes() for p in places for way in (1, -1)}
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.data(), st.sampled_from(["4:4:4", "4:2:2", "4:2:0"]), st.sampled_from([0, 1, 3]), st.booleans())
+def test_skipping_the_rows_under_a_crop_changes_no_pixel(data, subsampling, restarts, resized):
+    height, width = data.draw(st.integers(2, 90)), data.draw(st.integers(2, 40))
+    noise = np.random.default_rng(height).integers(0, 256, (height, width, 3), np.uint8)
+    jpeg = encoded(Image.fromarray(noise), subsampling=subsampling, restart_marker_blocks=restarts)
+    top = data.draw(st.integers(0, height - 1))
+    rows = data.draw(st.integers(1, height - top))
+    shape = (data.draw(st.integers(rows // 4 + 1, 2 * rows)) if resized else rows, width)
+    wanted = View((0, top, width, rows), shape, False)
+    whole = np.asarray(Image.open(io.BytesIO(jpeg)))
+    assert np.array_equal(decode(jpeg, "jpeg", (height, width), wanted, None), render(whole, wanted))
 
 
 def test_a_fused_chain_equals_the_same_verbs_one_by_one(photos):
