@@ -9,14 +9,15 @@ import numpy as np
 
 from shardwright.dataset.sample import Note, RawLayout, Sample
 from shardwright.errors import DataError
-from shardwright.limits import MAX_CLASSES, MAX_IMAGE_BYTES
-from shardwright.sources import containers, fields, names, npy, strict_json
+from shardwright.limits import MAX_CLASSES
+from shardwright.sources import compressed, containers, fields, names, npy, pixels, strict_json
 from shardwright.sources.base import CHUNK, Batch, Found, Request, Source
 from shardwright.sources.classes import distinct, one_class_list
 from shardwright.sources.containers import Shelf
 from shardwright.sources.npy import Array
 from shardwright.sources.strict_json import BadRow
 from shardwright.sources.text import printable
+from shardwright.sources.values import class_name, label_of, scalar
 
 _USUAL = {
     "image": ("x", "images", "image", "imgs", "data"),
@@ -24,7 +25,6 @@ _USUAL = {
     "id": ("id", "ids"),
 }
 _CLASS_NAMES = ("classes", "classnames", "labelnames")
-_BYTES_AT_ONCE = 8 << 20
 _MOST_FILES = 1000
 
 
@@ -34,7 +34,7 @@ class Group(NamedTuple):
     split: str
     images: Array
     raw: RawLayout
-    scale: int  # What a value is multiplied by to reach 0 to 255.
+    scale: int
     columns: dict[str, Array]  # By their names without the split's.
     label: str | None
     id: str | None
@@ -42,7 +42,7 @@ class Group(NamedTuple):
 
     @property
     def step(self) -> int:
-        return max(1, min(CHUNK, _BYTES_AT_ONCE // self.images.row_bytes))
+        return max(1, min(CHUNK, pixels.BYTES_AT_ONCE // self.images.row_bytes))
 
     @property
     def in_place(self) -> bool:
@@ -129,7 +129,7 @@ class Arrays(Source):
         images = columns.pop(image) if image is not None else None
         label = self._choose("label", columns, where) if fields.wants_labels(self._request) else None
         sample_id = self._choose("id", columns, where)
-        raw = images and _raw_layout(images)
+        raw = images and pixels.raw_layout(images)
         kept = {}
         for name, array in columns.items():
             fits = images is not None and array.shape[:1] == images.shape[:1] and array.row_bytes > 0
@@ -158,17 +158,11 @@ class Arrays(Source):
         self.notes += fields.Roles(
             sample_id and kept[sample_id].key, images.key, label and kept[label].key
         ).notes()
-        return Group(split, images, raw, self._scale(images), kept, label, sample_id)
-
-    def _scale(self, images: Array) -> int:
-        if images.dtype.kind in "iu" or not images.shape[0]:
-            return 1
-        count = max(1, min(images.shape[0], _BYTES_AT_ONCE // images.row_bytes))
-        # Resampling takes values a little past 1. Read as 0 to 255, they would all be black.
-        scale = 255 if next(images.rows(0, count, count)).max() < 2 else 1
-        warning = f"{images.name} holds {images.dtype.name}, read as values from 0 to {255 // scale}."
-        self.notes.append(Note("warning", warning))
-        return scale
+        scale = pixels.scale_of(images)
+        if images.dtype.kind not in "iu":
+            warning = f"{images.name} holds {images.dtype.name}, read as values from 0 to {255 // scale}."
+            self.notes.append(Note("warning", warning))
+        return Group(split, images, raw, scale, kept, label, sample_id)
 
     def parts(self) -> Iterator[Batch | int]:
         yield Batch(self.notes)
@@ -200,16 +194,18 @@ class Arrays(Source):
         images, size = group.images, group.raw[0] * group.raw[1] * group.raw[2]
         path, stamp, offset = images.file.path, images.file.stamp, (images.offset or 0) + start * size
         if not group.in_place:
-            pieces = (_as_bytes(block, group) for block in images.rows(start, stop, group.step))
+            pieces = (
+                pixels.as_bytes(block, images, group.scale) for block in images.rows(start, stop, group.step)
+            )
             # Copies of other stretches start at the same offset, so the stamp tells them apart.
-            path, stamp, offset = containers.spill(pieces, scratch), f"{stamp}:{images.key}:{start}", 0
+            path, stamp, offset = compressed.spill(pieces, scratch), f"{stamp}:{images.key}:{start}", 0
         values = [_values(array, start, stop) for array in group.columns.values()]
         name = images.name
         for position, *cells in zip(range(start, stop), *values):
             source, record = f"{name}:{position}", dict(zip(group.columns, cells))
             try:
                 label = self._label(record.pop(group.label), source) if group.label is not None else None
-                sample_id = fields.scalar(record.pop(group.id, None), "id") if group.id is not None else None
+                sample_id = scalar(record.pop(group.id, None), "id") if group.id is not None else None
             except BadRow as fault:
                 yield from containers.rejected(source, "sample", fault)
                 continue
@@ -223,8 +219,8 @@ class Arrays(Source):
         elif isinstance(value, list) and len(value) == 1:
             value = value[0]
         if self.classes and isinstance(value, int | float) and value == int(value):
-            return fields.class_name(int(value), self.classes)
-        return fields.label_of(value, where)
+            return class_name(int(value), self.classes)
+        return label_of(value, where)
 
 
 def _class_names(array: Array, name: str, image_counts: set[int]) -> tuple[str, ...] | None:
@@ -248,35 +244,3 @@ def _values(array: Array, start: int, stop: int) -> Iterator[object]:
         return block.tolist()
 
     return itertools.chain.from_iterable(map(plain, array.rows(start, stop, CHUNK)))
-
-
-def _raw_layout(images: Array) -> RawLayout:
-    images.check()
-    shape = images.shape[1:]
-    if images.dtype.kind not in "biuf":
-        raise images.refuse(f"holds {images.dtype}, and not pixels. Choose another array with --image-field.")
-    if images.row_bytes > MAX_IMAGE_BYTES:
-        raise images.refuse(
-            f"has images of shape {shape}, past the limit of {MAX_IMAGE_BYTES >> 20} MiB each."
-        )
-    if len(shape) in (2, 3) and min(shape) > 0:
-        if len(shape) == 2 or shape[2] <= 4:
-            return shape[0], shape[1], (*shape, 1)[2], False
-        if shape[0] <= 4:
-            return shape[1], shape[2], shape[0], True
-    raise images.refuse(
-        f"has the shape {images.shape}. Reshape it to (count, height, width) or "
-        "(count, height, width, channels), with 1 to 4 channels."
-    )
-
-
-def _as_bytes(block: np.ndarray, group: Group) -> bytes:
-    if block.dtype == np.uint8:
-        return block.tobytes()
-    low, high = float(block.min()), float(block.max())
-    if not -0.5 < low * group.scale <= high * group.scale < 255.5:
-        raise group.images.refuse(
-            f"holds values from {low:g} to {high:g}, where 0 to {255 // group.scale} were expected. "
-            "Scale it to 0 to 255, and save it as uint8."
-        )
-    return np.rint(block.astype(np.float32) * group.scale).astype(np.uint8).tobytes()

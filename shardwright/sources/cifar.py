@@ -11,6 +11,7 @@ from shardwright.sources.classes import container_classes
 from shardwright.sources.containers import Container, Shard, Shelf, rejected
 from shardwright.sources.strict_json import BadRow
 from shardwright.sources.text import printable
+from shardwright.sources.values import class_name
 
 _PIXELS = 3 * 32 * 32
 _LAYOUT = (32, 32, 3, True)
@@ -57,9 +58,7 @@ class Cifar(Container):
                     source = f"{name}:{(start + at) // size}"
                     try:
                         pairs = zip(self._names.items(), data[at : at + head])
-                        labels = {
-                            field: fields.class_name(index, classes) for (field, classes), index in pairs
-                        }
+                        labels = {field: class_name(index, classes) for (field, classes), index in pairs}
                     except BadRow as fault:
                         yield from rejected(source, "record", fault)
                         continue

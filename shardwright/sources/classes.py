@@ -7,7 +7,7 @@ from shardwright.dataset import storage
 from shardwright.errors import DataError, UsageError
 from shardwright.limits import MAX_CLASSES
 from shardwright.sources import text
-from shardwright.sources.fields import clean_label
+from shardwright.sources.values import clean_label
 
 _NUMBERED = re.compile(r"([0-9]{1,6}) *[:\t](.*)")
 

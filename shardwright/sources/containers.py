@@ -1,30 +1,22 @@
-"""What the sources that pack many samples in a file share: finding the files, and unpacking them."""
+"""What the sources that pack many samples in a file share: finding the files, and scanning each once."""
 
-import bz2
-import contextlib
-import errno
-import gzip
-import lzma
-import os
 import posixpath
 import re
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
-from shardwright.dataset import layout, manifest, storage, tfrecord
+from shardwright.dataset import layout, manifest, storage
 from shardwright.dataset.sample import Note, Reject
 from shardwright.dataset.storage import Entry
-from shardwright.errors import DataError, StorageError
-from shardwright.sources import names
+from shardwright.errors import DataError
+from shardwright.sources import compressed, names
 from shardwright.sources.base import Batch, Found, Source, batches
 from shardwright.sources.classes import container_classes, one_class_list
-from shardwright.sources.fields import OnePastTheList
 from shardwright.sources.strict_json import BadRow
 from shardwright.sources.text import printable
 from shardwright.sources.tree import OUTSIDE, Branch, Tree, stamp
+from shardwright.sources.values import OnePastTheList
 
 CLASS_LISTS = (layout.LABELS, "labels.txt", "classes.txt")
 _ONE_OF_MANY = re.compile(r"(?<![0-9])[0-9]+(?=-of-([0-9]{1,9})[^/]*$)")
@@ -33,11 +25,6 @@ _OFF_BY_ONE = Note(
     "Some labels are one past the list of class names. If labels start at 1, every sample has the wrong "
     "class: put a name such as 'background' first in the list.",
 )
-_OPENERS: dict[bytes, Callable[..., Any]] = {
-    rb"\x1f\x8b\x08": gzip.open,
-    rb"BZh[1-9]1AY&SY": bz2.open,
-    rb"\xfd7zXZ\0": lzma.open,
-}
 
 
 class Shard(NamedTuple):
@@ -161,15 +148,16 @@ class Container(Source):
         return batches(self.scan(part, part.path))
 
     def needs_scratch(self, shard: Shard) -> bool:
-        return _opener(shard.path) is not None
+        return compressed.is_compressed(shard.path)
+
+    def plain_copy(self, shard: Shard, scratch: str) -> str:
+        return compressed.plain_copy(shard.path, scratch)
 
     def read(self, task: Shard | Batch, scratch: str) -> Iterator[Found]:
         if isinstance(task, Batch):
             yield from task.found
             return
-        with open_plain(task.path) as file:
-            copy = spill(blocks(file, task.path), scratch)
-        yield from self.scan(task, copy)
+        yield from self.scan(task, self.plain_copy(task, scratch))
 
 
 def rejected(source: str, noun: str, fault: BadRow) -> Iterator[Found]:
@@ -185,52 +173,3 @@ def unnamed_splits(splits: dict[str, str | None]) -> list[Note]:
         return []
     advice = "If it is another split, put val or test in its name."
     return [Note("warning", f"{unnamed[0]} names no split, so it went to train, with any like it. {advice}")]
-
-
-def _opener(path: str) -> Callable[..., Any] | None:
-    head = storage.read_ranges([(path, 0, tfrecord.HEAD)])[0] or b""
-    if tfrecord.is_record_start(head):
-        return None
-    return next((opener for magic, opener in _OPENERS.items() if re.match(magic, head)), None)
-
-
-@contextlib.contextmanager
-def open_plain(path: str) -> Iterator[Any]:
-    """A file's bytes, through gzip, bzip2 or xz if need be."""
-    opener = _opener(path)
-    with storage.open_read(path) as file:
-        if opener is None:
-            yield file
-        else:
-            with unpacking(path), opener(file) as plain:
-                yield plain
-
-
-@contextlib.contextmanager
-def unpacking(path: str) -> Iterator[None]:
-    """Turns a decompressor's complaints into DataError. EINVAL is a seek to a damaged offset."""
-    try:
-        yield
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        if isinstance(error, StorageError):
-            raise
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
-            raise StorageError(f"cannot read {printable(path)}: {error.strerror}.") from error
-        raise DataError(
-            f"{printable(path)} is damaged: {str(error).rstrip('.')}. Restore the file."
-        ) from error
-
-
-def blocks(file: IO[bytes], path: str) -> Iterator[bytes]:
-    with unpacking(path):
-        while block := file.read(1 << 20):
-            yield block
-
-
-def spill(pieces: Iterable[bytes], scratch: str) -> str:
-    """The path of a new file in `scratch` that holds these bytes."""
-    path = storage.join(scratch, f"{os.urandom(12).hex()}.unpacked")
-    with storage.create(path) as file:
-        for piece in pieces:
-            file.write(piece)
-    return path

@@ -11,8 +11,9 @@ from shardwright.errors import DataError
 from shardwright.limits import MAX_ROW_BYTES
 from shardwright.sources import fields, names, strict_json, text
 from shardwright.sources.base import Request
-from shardwright.sources.fields import USUAL, matching, trim
+from shardwright.sources.fields import USUAL, matching
 from shardwright.sources.strict_json import BadRow
+from shardwright.sources.values import several_labels, trim
 
 SPACE = " "
 _DELIMITERS = (",", ";", "\t", "|", SPACE)
@@ -139,7 +140,7 @@ def rows(lines: Lines, columns: Columns) -> Iterator[tuple[int, list[str] | BadR
             if cells[first] == columns.names[first] and [*map(fields.field_key, cells[:width])] == header:
                 continue
             if delimiter == SPACE and _NUMBERS.fullmatch(cells[-1]):
-                raise fields.several_labels(f"{text.printable(lines.path)}, line {number},", cells[-1])
+                raise several_labels(f"{text.printable(lines.path)}, line {number},", cells[-1])
             yield number, cells
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from shardwright.dataset import storage
 from shardwright.dataset.sample import Note
 from shardwright.errors import DataError, UsageError
-from shardwright.sources import fields, folders, names, packed, table_search
+from shardwright.sources import fields, folder_search, names, packed, table_search
 from shardwright.sources.base import Request, Source
 from shardwright.sources.delimited import NotATable
 from shardwright.sources.folders import Folders
@@ -90,7 +90,7 @@ def _from_folder(request: Request, survey: Survey) -> Source:
                 raise doubt
         return table_search.source(request, tables, survey.tree, survey)
 
-    source, records = folders.detect(request, survey)
+    source, records = folder_search.detect(request, survey)
     for relative, doubt in doubts.items():
         if names.extension(relative) in _SHEETS and not (source and source.labelled):
             raise doubt

@@ -14,6 +14,7 @@ from shardwright.sources import fields, names, strict_json
 from shardwright.sources.base import Request
 from shardwright.sources.fields import Roles, Row, matching, one_of
 from shardwright.sources.strict_json import BadRow
+from shardwright.sources.values import class_name, label_of, scalar, split_name
 
 SLIM_LABEL = "image/class/label"
 _IMAGE_NAMES = ("image", "image/encoded", "imageraw", "imagebytes", "img")
@@ -81,15 +82,15 @@ def decode(features: Features, roles: Roles, specs: dict[str, Spec], request: Re
     if label == -1:
         label = None
     sample_id, split = (
-        fields.scalar(None if v == [] else v, role) for v, role in ((sample_id, "id"), (split, "split"))
+        scalar(None if v == [] else v, role) for v, role in ((sample_id, "id"), (split, "split"))
     )
     if sample_id is None and request.id_field is not None:
         raise BadRow(f"has no value in its id field, {request.id_field!r}")
     row = Row(
         sample_id,
         None,
-        fields.label_of(label, where),
-        split and fields.split_name(split),
+        label_of(label, where),
+        split and split_name(split),
         strict_json.dumps(meta),
     )
     if len(row.meta) > MAX_ROW_BYTES:
@@ -105,7 +106,7 @@ def decode_own(
     if not (isinstance(index, int) and isinstance(sample_id, bytes) and isinstance(text, bytes)):
         raise BadRow("does not have the features that its manifest lists")
     meta = strict_json.load_object(text)[0] if text else {}
-    row = fields.own_row(_text(sample_id), fields.class_name(index, classes), None, meta, request, where)
+    row = fields.own_row(_text(sample_id), class_name(index, classes), None, meta, request, where)
     files = [
         (extension, image_of(features, name)) for name, extension in companions.items() if features.get(name)
     ]
@@ -142,7 +143,7 @@ def _value(values: Sequence[Any], spec: Spec) -> Any:
     elif isinstance(first, float):
         items = [*map(strict_json.finite, values)]
     elif spec.kind == "label":
-        items = [fields.class_name(value, spec.classes) for value in values]
+        items = [class_name(value, spec.classes) for value in values]
     else:
         items = [*map(bool, values)] if spec.kind == "bool" else list(values)
     if not spec.shape:

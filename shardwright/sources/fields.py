@@ -6,13 +6,13 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from shardwright.dataset import layout
 from shardwright.dataset.sample import Note
 from shardwright.errors import DataError, UsageError
 from shardwright.sources import strict_json
 from shardwright.sources.base import Request
 from shardwright.sources.strict_json import BadRow
 from shardwright.sources.text import printable, shorten
+from shardwright.sources.values import label_of, scalar, split_name
 
 NO_LABEL = "none"
 """As `--label-field`: build without labels."""
@@ -26,25 +26,12 @@ USUAL = {
 _CAPTION = re.compile(r"caption|text$|^txt$|prompt|description|sentence")
 _NEVER_A_LABEL = re.compile(r"(width|height|url|size|licen[cs]e|date|time|sha256|md5|hash)$")
 _SPACING = re.compile(r"[\s_\-\ufeff\u200b]+|^#")
-_EDGES = re.compile(r"^[\s\ufeff\u200b]+|(?<![\s\ufeff\u200b])[\s\ufeff\u200b]+$")
-_LIST_IN_A_CELL = re.compile(r"""\[\s*(['"\d])[^,]*,.*\]""")
 
 
 @functools.lru_cache(maxsize=4096)
 def field_key(name: str) -> str:
     """The form in which names are compared: `Label Name`, `labelName` and `label_name` are one."""
     return _SPACING.sub("", unicodedata.normalize("NFKC", name)).casefold()
-
-
-def trim(text: str) -> str:
-    return text.strip() if text.isascii() else _EDGES.sub("", text)
-
-
-def clean_label(text: str) -> str:
-    """Trimmed, in NFC, and fit to be written as UTF-8. A no-break space would make a look-alike class."""
-    if text.isascii():
-        return text.strip()
-    return unicodedata.normalize("NFC", printable(trim(text))).replace("\xa0", " ")
 
 
 class Roles(NamedTuple):
@@ -160,50 +147,6 @@ def refuse_unnamed_label(records: Sequence[dict[str, Any]], request: Request, wh
         )
 
 
-def scalar(value: Any, role: str) -> str | None:
-    """A field's value as text, or None where it is empty."""
-    if isinstance(value, str):
-        return trim(value) or None
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)
-    if isinstance(value, dict | list):
-        raise BadRow(f"has a list or an object as its {role}, where text or a number should be")
-    return None if value is None else str(value)
-
-
-def several_labels(where: str, value: object) -> DataError:
-    return DataError(
-        f"{where} has several labels, {shorten(str(value))}. Several labels on one sample are not "
-        "supported yet. --label-field can choose another field."
-    )
-
-
-def label_of(value: Any, where: str) -> str | None:
-    if isinstance(value, list):
-        if len(value) > 1:
-            raise several_labels(where, value)
-        value = value[0] if value else None
-    label = clean_label(scalar(value, "label") or "")
-    if label[:1] == "[" and _LIST_IN_A_CELL.fullmatch(label):
-        raise several_labels(where, label)
-    if not label.isprintable() and (len(label.splitlines()) > 1 or "\0" in label):
-        raise BadRow(f"has a line break or a NUL in its label, {shorten(label)!r}")
-    return label or None
-
-
-@functools.lru_cache(maxsize=256)
-def split_name(text: str) -> str:
-    name = re.sub(r"[\s.-]+", "_", unicodedata.normalize("NFKC", text).lower().rstrip(".- "))
-    if not layout.SPLIT.fullmatch(name):
-        raise BadRow(
-            f"has the split {shorten(text)!r}: a split's name starts with a letter, "
-            "holds only a-z, 0-9 and _, and is not 'all'"
-        )
-    return name
-
-
 class Rows:
     """Turns records into rows. Each record's own fields decide, so files need not agree on spelling."""
 
@@ -246,20 +189,6 @@ class Rows:
             split and split_name(split),
             strict_json.dumps(rest),
         )
-
-
-class OnePastTheList(BadRow):
-    """The one sign of labels that start at 1, which puts every other sample in the wrong class."""
-
-
-def class_name(index: int, classes: Sequence[str] | None) -> str | None:
-    """The label that a container's index stands for. As in TFDS, -1 is none."""
-    if index == -1:
-        return None
-    if classes and not 0 <= index < len(classes):
-        fault = OnePastTheList if index == len(classes) else BadRow
-        raise fault(f"has the label {index}, and the classes are numbered 0 to {len(classes) - 1}")
-    return classes[index] if classes else str(index)
 
 
 def own_row(

@@ -1,29 +1,28 @@
 """Folders of image files: with JSON sidecars, in class folders, or alone."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.dataset import storage
 from shardwright.dataset.sample import Note, Reject, Sample
-from shardwright.sources import fields, locate, names, sidecars
+from shardwright.sources import locate, names
 from shardwright.sources.base import Batch, Found, Request, Source
 from shardwright.sources.fields import Row, Rows
 from shardwright.sources.locate import Claims, Located
 from shardwright.sources.names import Bundle
 from shardwright.sources.sidecars import Pairing
 from shardwright.sources.strict_json import BadRow
-from shardwright.sources.survey import Layout, Seen, Survey, layout_of
+from shardwright.sources.survey import Layout
 from shardwright.sources.text import printable
-from shardwright.sources.tree import OUTSIDE, Branch, Listing, Tree, stamp
+from shardwright.sources.tree import OUTSIDE, Branch, Listing, Tree
+from shardwright.sources.values import label_of
 
-BROKEN_LINK = "the image is missing: its link leads nowhere"
+_BROKEN_LINK = "the image is missing: its link leads nowhere"
 OVERRULED = Note(
     "warning", "Some split fields disagree with their folder's or file's name. The fields decided."
 )
 _IGNORED_LABEL = Note("warning", "A few sidecars give another label than their folder. The folders decided.")
 _NO_ROW = Row()
-_SIDECARS_A_FOLDER = 24
 
 
 class Unclaimed(NamedTuple):
@@ -121,11 +120,10 @@ class Folders(Source):
     def _sample(
         self, image: Located, source: str, row: Row, sidecar: str, companions: Any
     ) -> Iterator[Found]:
-        path, entry = image
         split, folder, inner = self.layout.place(source)
         label = row.label
-        if entry.size < 0:
-            yield Reject(source, BROKEN_LINK)
+        if image.entry.size < 0:
+            yield Reject(source, _BROKEN_LINK)
             return
         if self.layout.has_splits and not (split or row.split):
             yield Reject(source, "the image lies in none of the split folders")
@@ -134,18 +132,14 @@ class Folders(Source):
             yield OVERRULED
         if folder is not None:
             try:
-                label = fields.label_of(folder, source)
+                label = label_of(folder, source)
             except BadRow as fault:
                 yield Reject(source, f"its folder {fault}")
                 return
             if row.label not in (None, label):
                 yield _IGNORED_LABEL
-        lossless = names.extension(entry.name) in names.LOSSLESS
         split = row.split or split or "train"
-        place = (path, storage.WHOLE, entry.size, stamp(path, entry))
-        yield Sample(
-            row.id or inner, split, label, source, *place, lossless, None, row.meta, companions, sidecar
-        )
+        yield Sample(row.id or inner, split, label, source, *image.place, None, row.meta, companions, sidecar)
 
     def _unclaimed(self) -> Iterator[Unclaimed]:
         """Only all the sidecars together can say that an image has none."""
@@ -163,84 +157,3 @@ class Folders(Source):
         for listing in self.tree.listings(everything):
             held = claims.hold([listing.folder.of(name) for name in listing.files])
             yield Unclaimed(listing, frozenset(name for name, taken in zip(listing.files, held) if not taken))
-
-
-class _Sampled(NamedTuple):
-    folder: str
-    name: str
-    record: dict[str, Any]
-    stands_for: float  # How many sidecars of its folder.
-    stem: str | None  # That of the image beside it.
-
-
-def _sample_sidecars(tree: Tree, seen: Seen, request: Request) -> Iterator[_Sampled]:
-    stems = {item.sidecar: item.stem for item in seen.bundles if item.sidecar}
-    files = [*stems, *(name for name in seen.strays if names.extension(name) == "json")]
-    step = -(-len(files) // _SIDECARS_A_FOLDER) or 1
-    for name, loaded in zip(files[::step], sidecars.load(tree, seen.listing, files[::step])):
-        if not isinstance(loaded, BadRow) and (
-            name in stems or sidecars.describes_an_image(loaded[0], request)
-        ):
-            yield _Sampled(
-                seen.folder.path, printable(seen.folder.of(name)), loaded[0], step, stems.get(name)
-            )
-
-
-def _names_another(tree: Tree, sampled: Sequence[_Sampled], rows: Rows) -> list[_Sampled]:
-    """The sidecars whose image is there, and is not the one with their stem."""
-    suspects, choices = [], []
-    for item in sampled:
-        written = item.record.get(rows.roles(item.record, item.name).image or "")
-        if isinstance(written, str):
-            written = locate.forward(written.strip())
-            name, here = written.rpartition("/")[2], tree.path(item.folder)
-            if name.rpartition(".")[0] != item.stem:
-                suspects.append(item)
-                choices.append(
-                    locate.candidates(name, [here], tree)
-                    + locate.candidates(written, [here, tree.root], tree)
-                )
-    return [item for item, found in zip(suspects, locate.first_found(choices)) if found]
-
-
-def detect(request: Request, survey: Survey) -> tuple[Folders | None, list[dict[str, Any]]]:
-    """The folders as a source, if they hold any sample; and the fields of some sidecars."""
-    tree, rows = survey.tree, Rows(request)
-    sampled = [*itertools.chain.from_iterable(_sample_sidecars(tree, seen, request) for seen in survey.seen)]
-    detached = _names_another(tree, sampled, rows)
-    # A lone JSON file with a "label" or a "category" does not make a source one of sidecars.
-    if not detached and not any(item.stem for item in sampled):
-        sampled = [item for item in sampled if rows.roles(item.record, item.name).image]
-    if not sampled and not survey.count_images():
-        return None, []
-
-    folders = survey.image_folders()
-    if len(detached) * 2 > len(sampled) or not folders:
-        by_sidecars = [item.folder for item in sampled]
-        folders = by_sidecars if layout_of(by_sidecars).has_splits else folders
-    layout = layout_of(folders)
-    labelled = [item for item in sampled if rows.roles(item.record, item.name).label]
-    in_classes = sum(len(seen.bundles) for seen in survey.seen if layout.place(seen.folder.of("_"))[1])
-    by_sidecar = bool(labelled) and (
-        request.label_field is not None or sum(item.stands_for for item in labelled) * 4 >= in_classes
-    )
-    if by_sidecar or detached or not fields.wants_labels(request):
-        layout = layout._replace(has_classes=False)
-
-    seen_fields = dict.fromkeys(name for item in sampled for name in item.record)
-    source = Folders(request, tree, layout, list(seen_fields))
-    source.labelled = by_sidecar or layout.has_classes
-    source.has_sidecars = bool(sampled) or any(item.sidecar for seen in survey.seen for item in seen.bundles)
-    source.detached = bool(detached)
-    for item in (item for seen in survey.seen for item in seen.bundles):
-        source.suffixes |= {name[len(item.stem) + 1 :]: end for end, name in item.companions(source.named)}
-    if source.has_sidecars and not layout.has_classes:
-        source.kind = "images with JSON sidecars"
-    if not source.labelled and fields.wants_labels(request):
-        for holder in sorted(layout.holders):
-            if any(folder.startswith(f"{holder}/") for folder in folders):
-                advice = "If the folders in it are classes or splits, give it as SOURCE."
-                source.notes.append(
-                    Note("warning", f"{printable(holder)}/ was not taken for a class. {advice}")
-                )
-    return source, [item.record for item in sampled]

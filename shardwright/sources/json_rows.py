@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 from shardwright.errors import DataError
 from shardwright.limits import MAX_ROW_BYTES
-from shardwright.sources import fields, names, strict_json, text
+from shardwright.sources import names, strict_json, text
 from shardwright.sources.delimited import Lines
 from shardwright.sources.strict_json import BadRow
+from shardwright.sources.values import trim
 
 Form = Literal["lines", "values"]
-RawRow = tuple[int, str | BadRow]
 
 EXTENSIONS = ("json", "jsonl", "ndjson")
 _READ = 1 << 16
@@ -38,7 +38,7 @@ def find_form(path: str) -> Form | None:
     return "values" if lines[0] == "{" or (kind == "json" and lines[0][-1] in "[{,") else "lines"
 
 
-def rows(lines: Lines, form: Form) -> Iterator[RawRow]:
+def rows(lines: Lines, form: Form) -> Iterator[tuple[int, str | BadRow]]:
     """The text of each row, with the number of its first line."""
     if form == "values":
         yield from _values(lines)
@@ -50,7 +50,7 @@ def rows(lines: Lines, form: Form) -> Iterator[RawRow]:
             yield lines.number, content.removesuffix(",")
 
 
-def _values(lines: Lines) -> Iterator[RawRow]:
+def _values(lines: Lines) -> Iterator[tuple[int, str | BadRow]]:
     """The items of one list, or values that follow each other."""
     with text.open_text(lines.path) as file, lines.decoding():
         buffer, at, number = "", 0, 1
@@ -128,4 +128,4 @@ def record(content: str) -> dict[str, Any]:
         return dict(itertools.zip_longest(("image_path", "label"), pair))
     if not isinstance(value, dict):
         raise BadRow("is not a JSON object")
-    return {fields.trim(name): item for name, item in value.items()}
+    return {trim(name): item for name, item in value.items()}

@@ -13,7 +13,7 @@ from shardwright.dataset.sample import Companion
 from shardwright.dataset.storage import Entry
 from shardwright.sources import names
 from shardwright.sources.text import printable, shorten
-from shardwright.sources.tree import Tree
+from shardwright.sources.tree import Tree, stamp
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]+://|data:")
 _UNUSUAL = re.compile(r"/[./]|:")
@@ -23,6 +23,12 @@ _IRREGULAR = re.compile(r"(?:^|/)\.\.?(?:/|$)|//|/$")
 class Located(NamedTuple):
     path: str
     entry: Entry
+
+    @property
+    def place(self) -> tuple[str, int, int, str, bool]:
+        """A sample's `path`, `offset`, `length`, `stamp` and `lossless`."""
+        path, entry = self
+        return path, storage.WHOLE, entry.size, stamp(path, entry), names.extension(path) in names.LOSSLESS
 
 
 def forward(written: str) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import struct
+import sys
 import tokenize
 import zipfile
 from collections.abc import Iterator
@@ -12,7 +13,8 @@ import numpy as np
 
 from shardwright.dataset import storage
 from shardwright.errors import DataError
-from shardwright.sources.containers import Shard, unpacking
+from shardwright.sources.compressed import unpacking
+from shardwright.sources.containers import Shard
 from shardwright.sources.text import printable
 
 
@@ -58,6 +60,11 @@ class Array(NamedTuple):
                 data = file.read(count * self.row_bytes)
                 if len(data) < count * self.row_bytes:
                     raise self.refuse("is cut short. Restore the file.")
+                # NumPy raises SystemError for a character that Unicode does not have.
+                if self.dtype.kind == "U" and np.any(
+                    np.frombuffer(data, f"{self.dtype.str[0]}u4") > sys.maxunicode
+                ):
+                    raise self.refuse("holds text that is damaged. Restore the file.")
                 yield np.frombuffer(data, self.dtype).reshape(count, *self.shape[1:])
 
     @contextlib.contextmanager

@@ -8,17 +8,18 @@ import braceexpand
 
 from shardwright.dataset import layout, manifest, storage, tfrecord
 from shardwright.errors import DataError, UsageError
-from shardwright.sources import containers, tar_index
+from shardwright.sources import compressed, containers, tar_index
 from shardwright.sources.base import Request, Source
 from shardwright.sources.containers import Shelf
 from shardwright.sources.survey import Survey
 from shardwright.sources.text import printable
 from shardwright.sources.tree import Tree
 
+# In a folder that holds several kinds, the first wins.
 _NAMES = {
     "records": r".*(\.(tfrecords?|tfrec|records?)(-\d+(-of-\d+)?)?|[-_]\d+-of-\d+)(\.gz)?",
-    "tars": r".*\.(tar|tgz|tar\.(gz|bz2|xz))",
     "cifar": r"(data_batch_\d+|test_batch|train|test)\.bin",
+    "tars": r".*\.(tar|tgz|tar\.(gz|bz2|xz))",
     "arrays": r".*\.np[yz]",
 }
 _FITS: dict[str, Callable[[str], object]] = {
@@ -58,7 +59,7 @@ def _kind_of(path: str) -> str | None:
     for kind, fits in _FITS.items():
         if fits(storage.name(path)):
             return kind
-    with containers.open_plain(path) as file:
+    with compressed.open_plain(path) as file:
         head = file.read(512)
     return "records" if tfrecord.is_record_start(head) else "tars" if tar_index.is_header(head) else None
 
@@ -120,9 +121,7 @@ def from_folder(request: Request, survey: Survey) -> Source | None:
     if not images and (source := _from_data_dir(request, survey.tree, files)):
         return source
     found = {kind: [path for path in files if fits(path.rpartition("/")[2])] for kind, fits in _FITS.items()}
-    kind = max(
-        found, key=lambda name: (name != "arrays" and bool(found[name]), name != "tars" and bool(found[name]))
-    )
+    kind = next((name for name in found if found[name]), "arrays")
     if not found[kind] or images > len(found[kind]) or any(survey.image_folders()):
         if not images and any(re.fullmatch(r"(.*/)?(data_batch_1|batches\.meta)", path) for path in files):
             raise DataError(

@@ -16,6 +16,7 @@ from shardwright.sources.fields import Roles, Row, Rows
 from shardwright.sources.strict_json import BadRow
 from shardwright.sources.text import printable
 from shardwright.sources.tree import Tree
+from shardwright.sources.values import scalar
 
 RawRow = tuple[int, list[str] | str | BadRow]
 
@@ -124,7 +125,7 @@ class Table:
         return rows.read(record, where, self._roles)
 
     def image(self, record: dict[str, Any], rows: Rows) -> str | None:
-        return fields.scalar(record.get((self._roles or rows.roles(record, self.name)).image or ""), "image")
+        return scalar(record.get((self._roles or rows.roles(record, self.name)).image or ""), "image")
 
     def notes(self, rows: Rows, raws: list[RawRow]) -> list[Note]:
         notes = self._roles.notes() if self._roles else rows.notes()

@@ -19,6 +19,7 @@ from shardwright.sources.table import Detour, Table
 from shardwright.sources.tables import Tables
 from shardwright.sources.text import printable
 from shardwright.sources.tree import Folder, Tree
+from shardwright.sources.values import clean_label
 
 EXTENSIONS = ("csv", "tsv", "txt", *json_rows.EXTENSIONS)
 _STEMS = ("metadata", "labels")
@@ -97,7 +98,7 @@ def _layout(tree: Tree, survey: Survey | None, images: Sequence[str], labels: se
     layout = layout_of(survey.image_folders())
     # In a split that has no table, folders are classes only if the tables know them as such.
     folders = {layout.place(f"{path}/")[1] for path in survey.image_folders()}
-    return layout._replace(has_classes=any(name and fields.clean_label(name) in labels for name in folders))
+    return layout._replace(has_classes=any(name and clean_label(name) in labels for name in folders))
 
 
 def _find_detour(table: Table, probes: Sequence[Row], survey: Survey | None) -> list[Note]:
@@ -117,12 +118,7 @@ def _find_detour(table: Table, probes: Sequence[Row], survey: Survey | None) -> 
         if fitting:
             table.detour = fitting[0]
             found_as = printable(_pattern(fitting[0]))
-            return [
-                Note(
-                    "warning",
-                    f"The paths in {table.name} were found as {found_as}.",
-                )
-            ]
+            return [Note("warning", f"The paths in {table.name} were found as {found_as}.")]
     return []
 
 

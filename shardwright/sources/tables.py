@@ -15,7 +15,7 @@ from shardwright.sources.locate import Claims
 from shardwright.sources.strict_json import BadRow
 from shardwright.sources.table import RawRow, Table, images_in, size_of
 from shardwright.sources.text import printable
-from shardwright.sources.tree import OUTSIDE, Branch, Listing, stamp
+from shardwright.sources.tree import OUTSIDE, Branch, Listing
 
 _TASK_BYTES = 1 << 20
 _UNLISTED = Note("warning", "Some images are in no row of a label table, and were left out.")
@@ -95,24 +95,24 @@ class Tables(Source):
             for path, entry in (image, *files.values()):
                 if is_outside(path if entry.is_link else path.rpartition("/")[0]):
                     yield OUTSIDE
-            path, entry = image
-            source = locate.shown(path, written, self._tree)
+            source = locate.shown(image.path, written, self._tree)
             split = row.split or table.split or self._layout.place(source)[0]
             if split is None and has_split_field:
                 yield _NO_SPLIT
             elif table.split not in (None, split):
                 yield OVERRULED
             companions = locate.as_companions(files)
-            place = (
-                path,
-                storage.WHOLE,
-                entry.size,
-                stamp(path, entry),
-                names.extension(path) in names.LOSSLESS,
-            )
             sample_id = row.id or printable(written)
             yield Sample(
-                sample_id, split or "train", row.label, source, *place, None, row.meta, companions, where
+                sample_id,
+                split or "train",
+                row.label,
+                source,
+                *image.place,
+                None,
+                row.meta,
+                companions,
+                where,
             )
 
     def _listed_paths(self, folders: dict[str, tuple[Table, str]]) -> Iterator[str]:
@@ -154,18 +154,18 @@ class Tables(Source):
             listed = {name for name, held in zip(files, claims.hold([*map(folder.of, files)])) if held}
             used = listed | {f"{names.stem(name)}.{suffix}" for suffix in self._suffixes for name in listed}
             rest = [name for name in files if name not in used]
-            images = [item.image for item in names.bundle(rest, self._folders.named)[0]]
+            images = {item.image for item in names.bundle(rest, self._folders.named)[0]}
             table, first = folders.get(folder.path, (None, ""))
-            found: dict[str, list[Found]] = {name: [names.unused(name), _UNLISTED] for name in images}
-            if (
-                images
-                and table
-                and table.has_labels
-                and (any(map(names.is_image, listed)) or storage.stat(first))
-            ):
-                reason = f"no label: no row of {table.name} names it"
-                for name, held in zip(images, mentioned().hold([*map(folder.of, images)])):
-                    if not held:
-                        found[name] = [Reject(printable(folder.of(name)), reason)]
-            if rest:
-                yield Batch([item for name in rest for item in found.get(name, [names.unused(name)])])
+            # A row's path may mean several places, so a file must show that this folder is one of them.
+            has_rows = images and table and (any(map(names.is_image, listed)) or storage.stat(first))
+            found: list[Found] = []
+            for name in rest:
+                path = folder.of(name)
+                if name not in images:
+                    found.append(names.unused(name))
+                elif has_rows and table and table.has_labels and not mentioned().hold([path])[0]:
+                    found.append(Reject(printable(path), f"no label: no row of {table.name} names it"))
+                else:
+                    found += names.unused(name), _UNLISTED
+            if found:
+                yield Batch(found)

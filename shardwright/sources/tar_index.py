@@ -114,10 +114,6 @@ def members(file: IO[bytes], tar: str) -> Iterator[Member]:
             folder = posixpath.dirname(name) if kind == b"2" else ""
             yield Member(_normal(name), start, 0, _normal(posixpath.join(folder, target)))
         offset, extra = start + size + -size % BLOCK, {}
-        if size > 1 << 30:  # Seeking far past a file's end is an error on some file systems.
-            _require(file, offset, damaged("is cut short"))
-
-
-def _require(file: IO[bytes], size: int, error: DataError) -> None:
-    if file.seek(0, 2) < size:
-        raise error
+        # Seeking far past a file's end is an error on some file systems.
+        if size > 1 << 30 and file.seek(0, 2) < offset:
+            raise damaged("is cut short")

@@ -2,22 +2,24 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from shardwright.dataset import layout, storage
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.sample import Note, Reject, Sample
 from shardwright.errors import DataError, UsageError
 from shardwright.limits import MAX_ROW_BYTES
-from shardwright.sources import containers, fields, names, sidecars, strict_json, tar_index, text
+from shardwright.sources import compressed, containers, fields, names, sidecars, strict_json, tar_index, text
 from shardwright.sources.base import CHUNK, Found, Request
 from shardwright.sources.containers import Container, Shard, Shelf
 from shardwright.sources.fields import USUAL, Roles, Row, Rows
 from shardwright.sources.folders import OVERRULED
 from shardwright.sources.strict_json import BadRow
+from shardwright.sources.tar_groups import Group, groups_of, json_of, key_of, runs_of
 from shardwright.sources.tar_index import Member
 from shardwright.sources.text import printable
+from shardwright.sources.values import class_name, label_of, several_labels
 
 SHARD_AND_KEY = "shard/key"
 """As `--id-field`: ids that stay apart when keys repeat from shard to shard."""
@@ -28,73 +30,18 @@ _SAMPLED_SHARDS = 64
 _SAMPLED_MEMBERS = 100_000
 _SAMPLED_BYTES = 256 << 20
 _SAMPLED_JSON = 8
+_QUALIFIED = Note("warning", "Keys repeat from shard to shard, so each id starts with its shard's name.")
 _FOLDERS = Note(
     "warning", "Folders inside a tar are not classes or splits. If they should be, unpack it first."
 )
 
 
-class Group(NamedTuple):
-    """One image of a tar, and its files by what follows its stem."""
-
-    key: str
-    image: Member
-    files: dict[str, Member]
-
-
-def _key(name: str) -> str:
-    """WebDataset's own rule: all before the first dot of the file's name."""
-    dot = name.find(".", name.rfind("/") + 1)
-    return name if dot < 0 else name[:dot]
-
-
-def _runs(members: Iterable[Member]) -> list[dict[str, Member]]:
-    """Members by key. They need not be neighbours, since `tar` packs a folder in any order."""
-    latest: dict[str, dict[str, Member]] = {}
-    runs, links = [], []
-    for member in members:
-        if any(names.is_skipped(step) and step != ".." for step in member.name.split("/")):
-            continue
-        run = latest.get(key := _key(member.name))
-        if run is None or member.name in run:
-            run = latest[key] = {}
-            runs.append(run)
-        run[member.name] = member
-        if member.link is not None:
-            links.append((run, member))
-    for run, member in links:
-        target = latest.get(_key(member.link or ""), {}).get(member.link or "")
-        if target is not None:
-            run[member.name] = target._replace(name=member.name)
-    return runs
-
-
-def _groups(run: dict[str, Member], named: dict[str, str]) -> tuple[list[Group], list[str], list[Note]]:
-    """The samples under one key, the names of the files that belong to none, and any warnings."""
-    bundles, strays = names.bundle(list(run), named)
-    key = _key(next(iter(run)))
-    # `x.cls` describes `x.left.jpg` and `x.right.jpg` alike.
-    shared = {
-        name[len(key) + 1 :].lower(): run[name] for name in strays if not name[len(key) + 1 :][:1].isdigit()
-    }
-    groups = []
-    for item in bundles:
-        if len(bundles) == 1:
-            name = item.stem if item.stem[len(key) + 1 :][:1].isdigit() else key
-        else:
-            name = item.image if sum(other.files is item.files for other in bundles[:8]) > 1 else item.stem
-        files = {suffix: run[file] for suffix, file in item.files.items()}
-        groups.append(Group(name, run[item.image], shared | files if shared else files))
-    if groups and shared:
-        strays = [name for name in strays if run[name] not in shared.values()]
-    return groups, strays, names.second_images(bundles) if len(bundles) > 1 else []
-
-
-def _json_of(group: Group) -> Member | None:
-    return group.files.get("json") or group.files.get(f"{names.extension(group.image.name)}.json")
-
-
 def _is_own(record: dict[str, Any]) -> bool:
     return record.keys() - {"label_name", "meta"} == _OWN_FIELDS
+
+
+def _in_another_split(key: str, split: str) -> bool:
+    return any(folder in names.SPLITS and folder != split for folder in key.lower().split("/")[:-1])
 
 
 class Tars(Container):
@@ -105,6 +52,7 @@ class Tars(Container):
         self._by_shard = self._qualified = request.id_field == SHARD_AND_KEY
         id_field = None if self._by_shard else request.id_field
         self._request = Request("", id_field=id_field, label_field=request.label_field)
+        self._unlabelled = Rows(Request("", id_field=id_field, label_field=fields.NO_LABEL), paths=False)
         self._named = names.companion_suffixes(request.companions)
         self._names: tuple[str, ...] | None = None
         self._by_name = False  # The labels are names in the JSON, and `.cls` holds their indexes.
@@ -139,8 +87,8 @@ class Tars(Container):
         for shard in shards[:1] if is_own else shards:
             members, found = _first_members(shard, len(shards))
             records += found
-            for run in _runs(members):
-                for group in _groups(run, self._named)[0]:
+            for run in runs_of(members):
+                for group in groups_of(run, self._named)[0]:
                     has_cls |= "cls" in group.files
                     owner = owners.setdefault((names.split_in(shard.relative), group.key), shard.relative)
                     self._qualified |= owner != shard.relative
@@ -170,7 +118,7 @@ class Tars(Container):
 
     def scan(self, shard: Shard, path: str) -> Iterator[Found]:
         with storage.open_read(path) as file:
-            runs = _runs(tar_index.members(file, printable(shard.path)))
+            runs = runs_of(tar_index.members(file, printable(shard.path)))
         suffixes = {names.extension(name) for run in runs for name in run}
         if not suffixes & names.IMAGES:
             yield from (
@@ -184,11 +132,11 @@ class Tars(Container):
         for start in range(0, len(runs), CHUNK):
             groups = []
             for run in runs[start : start + CHUNK]:
-                found, strays, notes = _groups(run, self._named)
+                found, strays, notes = groups_of(run, self._named)
                 groups += found
                 yield from notes
                 if not found and any(names.extension(name) in ("cls", "json") for name in run):
-                    yield Reject(f"{shard.name}/{printable(_key(strays[0]))}", "the image is missing")
+                    yield Reject(f"{shard.name}/{printable(key_of(strays[0]))}", "the image is missing")
                 else:
                     yield from map(names.unused, strays)
             yield from self._read_groups(groups, shard, path, rows)
@@ -196,13 +144,13 @@ class Tars(Container):
     def _read_groups(self, groups: Sequence[Group], shard: Shard, path: str, rows: Rows) -> Iterator[Found]:
         labels = [group.files["cls"] for group in groups if "cls" in group.files]
         texts = iter(storage.read_ranges([(path, m.offset, min(m.size, _LONGEST_CLS + 1)) for m in labels]))
-        records = sidecars.load_all([(path, m.offset, m.size) for m in filter(None, map(_json_of, groups))])
+        records = sidecars.load_all([(path, m.offset, m.size) for m in filter(None, map(json_of, groups))])
         named_split, stamp, tar = names.split_in(shard.relative), shard.stamp, shard.name
         prefix = re.sub(r"\.(tar(\.\w+)?|tgz)$", "", tar) + "/" if self._qualified else ""
         served = set()
         for group in groups:
             key, image, files = group
-            source, sidecar = f"{tar}/{printable(image.name)}", _json_of(group)
+            source, sidecar = f"{tar}/{printable(image.name)}", json_of(group)
             cls = (next(texts) or b"") if "cls" in files else None
             loaded = next(records) if sidecar else ({}, False)
             try:
@@ -220,9 +168,7 @@ class Tars(Container):
             if row.split and named_split not in (None, row.split) and not _is_own(loaded[0]):
                 yield OVERRULED
             if prefix and not (row.id or self._by_shard):
-                yield Note(
-                    "warning", "Keys repeat from shard to shard, so each id starts with its shard's name."
-                )
+                yield _QUALIFIED
             companions = []
             for suffix, member in files.items():
                 if suffix != "cls" and member is not sidecar:
@@ -233,11 +179,7 @@ class Tars(Container):
             sample_id = row.id if row.id and not self._by_shard else prefix + printable(key)
             place = (path, image.offset, image.size, stamp, names.extension(image.name) in names.LOSSLESS)
             split = row.split or named_split or "train"
-            if (
-                "/" in key
-                and any(step in names.SPLITS and step != split for step in key.lower().split("/")[:-1])
-                and not row.split
-            ):
+            if "/" in key and not row.split and _in_another_split(key, split):
                 yield _FOLDERS
             yield Sample(
                 sample_id, split, row.label, source, *place, None, row.meta, (*sorted(companions),), source
@@ -255,15 +197,9 @@ class Tars(Container):
         if cls is None or by_name or (flag is not None and fields.field_key(flag) != "cls"):
             roles = rows.roles(record, where)
             return rows.read(record, where, roles), roles
-        roles = fields.choose_roles(
-            list(record),
-            Request("", id_field=self._request.id_field, label_field=fields.NO_LABEL),
-            where,
-            paths=False,
-        )
-        return rows.read(record, where, roles)._replace(label=self._label(cls, where)), roles._replace(
-            label=".cls"
-        )
+        roles = self._unlabelled.roles(record, where)
+        row = self._unlabelled.read(record, where, roles)
+        return row._replace(label=self._label(cls, where)), roles._replace(label=".cls")
 
     def _label(self, cls: bytes, where: str) -> str | None:
         try:
@@ -273,18 +209,18 @@ class Tars(Container):
         if len(cls) > _LONGEST_CLS:
             raise BadRow("has a .cls file that is too long to be a label")
         if re.fullmatch(r"\d+([\s,]+\d+)+", value):
-            raise fields.several_labels(where, value)
+            raise several_labels(where, value)
         if value == "-1" or (self._names and value.isdecimal()):
-            return fields.class_name(int(value), self._names)
+            return class_name(int(value), self._names)
         if self._by_name and value.isdecimal():
             raise BadRow("has only a number as its label, where others have a label_name")
-        return fields.label_of(value, where)
+        return label_of(value, where)
 
 
 def _first_members(shard: Shard, shards: int) -> tuple[list[Member], list[dict[str, Any]]]:
     members: list[Member] = []
     records: list[dict[str, Any]] = []
-    with containers.open_plain(shard.path) as file:
+    with compressed.open_plain(shard.path) as file:
         for member in itertools.islice(
             tar_index.members(file, printable(shard.path)), _SAMPLED_MEMBERS // shards
         ):

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-from collections.abc import Iterator
 from typing import Any
 
 from shardwright.dataset import layout, storage
@@ -10,8 +9,8 @@ from shardwright.dataset.example_parser import Features
 from shardwright.dataset.sample import Note
 from shardwright.errors import DataError, MissingFileError
 from shardwright.limits import MAX_CLASSES
-from shardwright.sources import containers, examples, fields, tfrecords
-from shardwright.sources.base import Batch, Found, Request
+from shardwright.sources import array_records, compressed, examples, fields, tfrecords
+from shardwright.sources.base import Request
 from shardwright.sources.classes import container_classes
 from shardwright.sources.containers import Shard, Shelf
 from shardwright.sources.examples import Decoded, Spec
@@ -20,9 +19,11 @@ from shardwright.sources.strict_json import BadRow
 from shardwright.sources.text import printable
 from shardwright.sources.tfrecords import Records
 from shardwright.sources.tree import Tree
+from shardwright.sources.values import split_name
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _ARRAY_RECORD = "array_record"
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError, BadRow)
 
 
 class Tfds(Records):
@@ -39,7 +40,7 @@ class Tfds(Records):
             self._list_shards(info)
             supervised = _supervised(info.get("supervisedKeys", {}))
             self._describe(_read_features(folder), "", ())
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, BadRow) as error:
+        except _DAMAGE as error:
             raise DataError(
                 f"{printable(folder)} has a {layout.DATASET_INFO} or a {layout.FEATURES} "
                 f"that is damaged ({error!r}). Restore it, or give the TFRecord files as SOURCE."
@@ -76,7 +77,7 @@ class Tfds(Records):
                     name = name.replace(f"{{{word}}}", value)
                 # TFDS allows splits such as "2019" and "all_v1"; the first needs a letter before it.
                 own = split["name"] if split["name"][:1].isalpha() else f"split_{split['name']}"
-                self._files[name] = (fields.split_name(own), first, count)
+                self._files[name] = (split_name(own), first, count)
 
     def _describe(self, feature: dict[str, Any], name: str, lengths: tuple[int, ...]) -> None:
         """Note the spec of each leaf, under the name that it has in a record."""
@@ -170,12 +171,8 @@ class Tfds(Records):
     def needs_scratch(self, shard: Shard) -> bool:
         return self._format == _ARRAY_RECORD
 
-    def read(self, task: Shard | Batch, scratch: str) -> Iterator[Found]:
-        if isinstance(task, Batch):
-            return iter(task.found)
-        from shardwright.sources import array_records
-
-        return self.scan(task, containers.spill(array_records.as_tfrecord(task.path), scratch))
+    def plain_copy(self, shard: Shard, scratch: str) -> str:
+        return compressed.spill(array_records.as_tfrecord(shard.path), scratch)
 
 
 def _read_features(folder: str) -> dict[str, Any]:

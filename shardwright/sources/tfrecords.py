@@ -10,7 +10,7 @@ from shardwright.dataset.example_parser import Features
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.sample import Sample
 from shardwright.errors import DataError
-from shardwright.sources import containers, examples, fields, names, strict_json
+from shardwright.sources import compressed, containers, examples, fields, names, strict_json
 from shardwright.sources.base import Found, Request
 from shardwright.sources.containers import Container, Shard, Shelf
 from shardwright.sources.examples import Decoded, Spec
@@ -78,7 +78,7 @@ def wrong_count(shard: Shard, count: int, expected: int, metadata: str) -> DataE
 def first_features(shelf: Shelf) -> list[Features]:
     found = []
     for shard in shelf.sample(_SAMPLED_FILES):
-        with containers.open_plain(shard.path) as file:
+        with compressed.open_plain(shard.path) as file:
             for _, data in itertools.islice(tfrecord.records(file, printable(shard.path)), _SAMPLED_RECORDS):
                 try:
                     features = _parse(data)

@@ -48,11 +48,12 @@ def test_a_messy_table_builds_what_a_clean_one_does(tmp_path):
     messy = (
         "Pets;;\r\n\r\nPath; LABEL;n\r\nx\\2.jpg;b ;3\r\nx\\3.jpg;b;4\r\nx\\1.jpg;b\r\nx\\0.jpg;é;1\r\n;;\r\n"
     )
-    first = cli_json("build", tmp_path / "in", tmp_path / "a", "--labels", clean, "--max-errors", 1)
+    first = cli_json("build", tmp_path / "in", tmp_path / "a", "--labels", clean, "--max-errors", 2)
     put(tmp_path / "in/labels.csv", messy.encode("cp1252"))
-    second = cli_json("build", tmp_path / "in", tmp_path / "b", "--max-errors", 1)
+    second = cli_json("build", tmp_path / "in", tmp_path / "b", "--max-errors", 2)
     assert (first["digest"], first["classes"]) == (second["digest"], ["b", "é"])
-    assert json.loads((tmp_path / "b/in/1.0.0/rejected.jsonl").read_text())["source"] == "x/3.jpg"
+    rejected = (tmp_path / "b/in/1.0.0/rejected.jsonl").read_text().splitlines()
+    assert [json.loads(line)["source"] for line in rejected] == ["x/3.jpg", "x/caf\\xe9.jpg"]
 
 
 def test_names_that_are_not_utf8_build(tmp_path):

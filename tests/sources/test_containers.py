@@ -165,6 +165,7 @@ def test_numpy_arrays(scan, tmp_path, form):
         (np.zeros((2, 5, 5), "u1"), np.arange(3), "has 2 images"),
         (np.zeros((2, 25), "u1"), np.arange(2), "Reshape"),
         (np.full((2, 5, 5), -1.0), np.arange(2), "uint8"),
+        (np.zeros((2, 5, 5), "u1"), np.array([1 << 30, 65], "u4").view("U1"), "damaged"),
     ],
 )
 def test_arrays_that_cannot_be_read_say_why(scan, tmp_path, images, labels, message):
@@ -187,6 +188,9 @@ def test_tfds_class_names_are_taken_to_the_letter(scan, tmp_path):
     put(tmp_path / "clock-train.tfrecord-00000-of-00001", labelled(0, 1))
     put(tmp_path / "label.labels.txt", "0:00\n1:00\n")
     assert labels(scan(tmp_path)) == ["0:00", "1:00"]
+    put(tmp_path / "dataset_info.json", json.dumps(info).replace('"2"', "1e999"))
+    with pytest.raises(DataError, match="damaged"):
+        scan(tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["records", "tar", "arrays"])
