@@ -7,11 +7,20 @@ from shardwright.errors import DataError, ShardwrightError, StorageError, UsageE
 
 if TYPE_CHECKING:
     from shardwright.pipelines.build import build
-    from shardwright.reader import from_arrays, open
+    from shardwright.reader import Loader, from_arrays, open
 
-__all__ = ["DataError", "ShardwrightError", "StorageError", "UsageError", "build", "from_arrays", "open"]
+__all__ = [
+    "DataError",
+    "Loader",
+    "ShardwrightError",
+    "StorageError",
+    "UsageError",
+    "build",
+    "from_arrays",
+    "open",
+]
 
-_HOMES = {"build": "pipelines.build", "from_arrays": "reader", "open": "reader"}
+_HOMES = {"Loader": "reader", "build": "pipelines.build", "from_arrays": "reader", "open": "reader"}
 
 
 def __getattr__(name: str) -> Any:

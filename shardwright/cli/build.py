@@ -110,7 +110,6 @@ def _document(outcome: "Outcome") -> dict[str, Any]:
     if not (published := outcome.published):
         return outcome.findings()
     more = {
-        "source": outcome.job.source.kind,
         "up_to_date": not published.is_new,
         "warnings": published.warnings,
     }
@@ -121,12 +120,12 @@ def _source_facts(outcome: "Outcome") -> list[tuple[str, str]]:
     files = outcome.files()
     facts = [("source", outcome.job.source.kind)]
     if fields := files["fields"]:
-        facts.append(("fields", "; ".join(fields)))
+        facts.append(("fields", "; ".join(f"{role}: {', '.join(names)}" for role, names in fields.items())))
     if unused := files["unused"]:
         common = sorted(unused.items(), key=lambda item: -item[1])
         kinds = ", ".join(f"{count:,} {extension}" for extension, count in common[:10])
         facts.append(("not used", f"{plural(sum(unused.values()), 'file')}: {kinds}"))
-    if outside := files["outside"]:
+    if outside := files["num_outside"]:
         facts.append(("outside", f"{plural(outside, 'file')} read from outside SOURCE"))
     return facts
 

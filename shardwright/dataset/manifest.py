@@ -113,6 +113,10 @@ def load(folder: str) -> Manifest:
         fields["splits"] = {name: Split(**split) for name, split in document["splits"].items()}
         fields["shards"] = {name: [*map(shard_from_json, run)] for name, run in document["shards"].items()}
         manifest = Manifest(**fields)
+        named = [(layout.NAME, manifest.name), (layout.VERSION, manifest.version)]
+        for pattern, name in (*named, *((layout.SPLIT, split) for split in manifest.splits)):
+            if not pattern.fullmatch(name):  # These go into paths, and into commands that people copy.
+                raise ValueError(f"no build gives the name {name!r}")
         for file in manifest.shard_files():
             if ".." in file.path.split("/"):
                 raise ValueError(f"the path {file.path!r} leaves the dataset")

@@ -62,9 +62,8 @@ def sweep(out: str) -> None:
 
 
 def discard(folder: str) -> None:
-    with contextlib.suppress(
-        StorageError
-    ):  # Litter harms no build, and must not hide the error that left it.
+    # Litter harms no build, and must not hide the error that left it.
+    with contextlib.suppress(StorageError):
         storage.remove(folder)
 
 

@@ -31,11 +31,7 @@ class Outcome:
 
     def findings(self) -> dict[str, Any]:
         """What a dry run found."""
-        about = {
-            "name": self.job.options.name,
-            "version": self.job.options.version,
-            "source": self.job.source.kind,
-        }
+        about = {"name": self.job.options.name, "version": self.job.options.version}
         if self.result is None:
             return about
         keys = ("classes", "splits", "num_rejected", "warnings")
@@ -43,10 +39,18 @@ class Outcome:
         return about | self.files() | {key: self.result[key] for key in keys} | {"first_rejects": rejects}
 
     def files(self) -> dict[str, Any]:
-        """How the source's files were read."""
+        """How the source was read."""
         notes = self.result["notes"] if self.result else {}
-        outside = sum(notes.get("outside", {}).values())
-        return {"fields": list(notes.get("field", ())), "unused": notes.get("unused", {}), "outside": outside}
+        fields: dict[str, list[str]] = {}
+        for note in notes.get("field", ()):
+            role, _, name = note.partition(": ")
+            fields.setdefault(role.replace(" ", "_"), []).append(name)
+        return {
+            "source_kind": self.job.source.kind,
+            "fields": fields,
+            "unused": notes.get("unused", {}),
+            "num_outside": sum(notes.get("outside", {}).values()),
+        }
 
 
 def run_build(
@@ -64,9 +68,8 @@ def run_build(
     runner = choose_runner(runner_name, beam_args, options.workers, verbose)
     if runner.name == DATAFLOW:
         check_dataflow(runner, {"OUT": out, "SOURCE": source, "--labels": options.labels})
-    if (
-        options.dry_run and runner.name != LOCAL
-    ):  # It writes nothing under OUT, so a cluster could not answer.
+    if options.dry_run and runner.name != LOCAL:
+        # It writes nothing under OUT, so a cluster could not answer.
         runner = Runner(LOCAL, runner.args, None, verbose)
     outlives = sorted(runner.args) if runner.name == DATAFLOW else None
     with (
@@ -89,9 +92,8 @@ def _run(
 
     def tick() -> None:
         if progress:
-            with contextlib.suppress(
-                StorageError
-            ):  # The workers' own retries decide whether the store is down.
+            # The workers' own retries decide whether the store is down.
+            with contextlib.suppress(StorageError):
                 progress(*job.progress())
 
     processed = 0

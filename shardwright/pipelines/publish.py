@@ -55,9 +55,8 @@ def publish(job: Job, result: Result) -> Published:
     try:
         _check(written, shards, splits)
     except StorageError:
-        storage.remove(
-            job.result_path
-        )  # Or a later launcher would take the job for done, and fail the same way.
+        # Or a later launcher would take the job for done, and fail the same way.
+        storage.remove(job.result_path)
         raise
 
     rejects = result["rejects_folder"]

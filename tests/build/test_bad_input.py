@@ -108,6 +108,12 @@ def test_a_dry_run_counts_without_decoding_or_writing(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_json_says_which_field_served_as_what(tmp_path):
+    found = cli_json("build", sidecar_folders(tmp_path / "pets"), tmp_path / "out", "--dry-run")
+    assert found["fields"] == {"id": ["id"], "image": ["image_path"], "label": ["label_name"]}
+    assert found["num_outside"] == 0 and "sidecars" in found["source_kind"]
+
+
 def test_the_summary_warns_of_leaks_moved_classes_and_companions_left_behind(tmp_path):
     raw, out = sidecar_folders(tmp_path / "mnist"), tmp_path / "out"
     put(raw / "val/000000.jpg", (raw / "train/000004.jpg").read_bytes())

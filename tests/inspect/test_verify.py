@@ -154,6 +154,13 @@ def test_tfds_metadata_is_compared_with_the_index(copy, run, path, old, new, wor
     assert blamed == path and words in fault
 
 
+@pytest.mark.parametrize("field", ["name", "version"])
+def test_a_manifest_with_a_name_that_no_build_gives_is_refused(copy, run, field):
+    document = {**json.loads((copy / "manifest.json").read_text()), field: "a; b"}
+    put(copy / "manifest.json", json.dumps({**document, "digest": manifest.digest_of(document)}))
+    assert "'a; b'" in named(run("verify", copy, status=1)[1])["manifest.json"]
+
+
 def test_class_counts_are_compared_with_the_index(copy, run):
     document = json.loads((copy / "manifest.json").read_text())
     document["splits"]["val"]["class_counts"] = {"cat": 3, "dog": 1}

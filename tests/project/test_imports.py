@@ -79,7 +79,7 @@ import json, shardwright as a, shardwright.pipelines as b, shardwright.transform
 print(json.dumps([" ".join(name for name in m.__all__ if getattr(m, name)) for m in (a, b, c)]))
 """
     assert run_python(code) == [
-        "DataError ShardwrightError StorageError UsageError build from_arrays open",
+        "DataError Loader ShardwrightError StorageError UsageError build from_arrays open",
         "open_job publish_job",
         "AssignLabels AssignSplits MapSamples PlanShards PrepareImages Sample ScanSource WriteShards",
     ]

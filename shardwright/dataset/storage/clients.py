@@ -126,7 +126,7 @@ async def _http_get(url: str, offset: int, length: int) -> bytes:
             return await response.read()
         raise StorageError(
             f"cannot read part of {url}: the server ignores Range requests. "
-            "Download the dataset, or open it with cache_dir=, which fetches whole files."
+            "Download the dataset, or give sw.open a cache_dir=, which fetches whole files."
         )
 
 
