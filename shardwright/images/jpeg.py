@@ -11,7 +11,7 @@ from shardwright.images.recipe import BadImage
 
 MAGIC = b"\xff\xd8\xff"
 _END = b"\xff\xd9"
-_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]..", re.DOTALL)  # With its segment's length.
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SCAN = 0xDA
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
@@ -32,8 +32,8 @@ def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         match = _MARKER.search(data, end)
         if match is None:
             raise BadImage(_TRUNCATED)
-        marker, start = data[match.end() - 1], match.end() + 2
-        end = match.end() + int.from_bytes(data[match.end() : start])
+        start = match.end()
+        marker, end = data[start - 3], start - 2 + (data[start - 2] << 8 | data[start - 1])
         yield marker, start, end
 
 
@@ -56,9 +56,16 @@ def read_header(data: bytes) -> Header:
     return Header(width, height, orientation or 1, common and single and data.endswith(_END))
 
 
-def check(data: bytes) -> None:
-    """Decode to the end as cheaply as can be: grey, at an eighth of the size."""
-    _strictly(data, "gray", min_width=1, min_height=1)
+def is_plainly_sound(data: bytes) -> bool:
+    """Whether it decodes to the end with no complaint, as cheaply as can be: grey, at an eighth of the size.
+
+    False is no verdict: `decode` gives that.
+    """
+    try:
+        simplejpeg.decode_jpeg(data, "gray", min_width=1, min_height=1, strict=True)
+    except ValueError:
+        return False
+    return True
 
 
 def decode(data: bytes, header: Header, shrink: int) -> np.ndarray:

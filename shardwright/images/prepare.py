@@ -57,16 +57,19 @@ def _identify(data: bytes) -> tuple[str, Header | None]:
 
 
 def _can_keep(data: bytes, header: Header, recipe: Recipe) -> bool:
-    if not header.portable or header.orientation != 1 or _geometry(header[:2], recipe)[0] != header[:2]:
-        return False
-    if isinstance(recipe.resize, tuple) and recipe.resize != header[:2]:
+    if not header.portable or header.orientation != 1 or not _fits(header[:2], recipe):
         return False
     if recipe.encoding == "png":
         return png.is_plainly_sound(data, header) or convert.decode(data).orientation == 1
-    with contextlib.suppress(jpeg.Unusual):
-        jpeg.check(data)
-        return True
-    return False
+    return jpeg.is_plainly_sound(data)
+
+
+def _fits(size: Size, recipe: Recipe) -> bool:
+    return (
+        size == recipe.resize
+        if isinstance(recipe.resize, tuple)
+        else min(size) <= (recipe.resize or min(size))
+    )
 
 
 def _from_raw(data: bytes, height: int, width: int, channels: int, planar: bool) -> Decoded:

@@ -38,6 +38,8 @@ class Driver:
         # Idle BLAS threads make a fork unsafe, and gRPC would reach its own workers through a proxy.
         settings = {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "ERROR"}
         settings["MALLOC_ARENA_MAX"] = "2"  # Each of Beam's many threads would hoard what it has freed.
+        # Else each image's buffers may go back to the system, and fault in again page by page.
+        settings |= {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
         if runner.name == LOCAL:
             settings["no_grpc_proxy"] = "localhost"
         search_path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])

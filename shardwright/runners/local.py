@@ -22,6 +22,7 @@ from apache_beam.runners.worker import sdk_worker
 from shardwright.errors import ShardwrightError
 from shardwright.job import Job
 from shardwright.runners.beam_options import Wire, make_pipeline
+from shardwright.runners.dealing import DealingRunner
 from shardwright.runners.events import Events
 from shardwright.runners.launch import died
 from shardwright.runners.options import Runner
@@ -118,5 +119,7 @@ def _work(pipe: int) -> NoReturn:
 def run(wire: Wire, job: Job, runner: Runner) -> bool:
     defaults = {"direct_running_mode": _mode(runner), "direct_num_workers": runner.parallelism()}
     # Our own types need no checking at each start, which that would slow.
-    make_pipeline(wire, job, runner, pipeline_type_check=False, **defaults).run().wait_until_finish()
+    pipeline = make_pipeline(wire, job, runner, pipeline_type_check=False, **defaults)
+    pipeline.runner = DealingRunner()
+    pipeline.run().wait_until_finish()
     return True

@@ -1,5 +1,6 @@
 """Scan: list the source and read its labels, on workers."""
 
+import pickle
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from shardwright.dataset import storage
 from shardwright.dataset.sample import Note, Reject
 from shardwright.job import Job
 from shardwright.limits import MAX_COMPANION_BYTES, MAX_IMAGE_BYTES
+from shardwright.sources.base import Source
 from shardwright.transforms.chunks import Chunk, JobTransform
 
 _CHUNK = 5000
@@ -35,6 +37,11 @@ def scan_task(task: Any, job: Job) -> Iterator[Chunk]:
     yield chunk
 
 
+def _packed_tasks(part: Any, source: Source) -> Iterator[bytes]:
+    # Beam would pickle each task at every step of the shuffle, just to measure it.
+    return (pickle.dumps(task, 5) for task in source.tasks(part))
+
+
 class ScanSource(JobTransform):
     """The start of a pipeline: gives the source's samples, with no image decoded."""
 
@@ -45,7 +52,7 @@ class ScanSource(JobTransform):
             | beam.Impulse()
             | "ListParts" >> beam.FlatMap(lambda _, source: source.parts(), self.job.source)
             | "SpreadParts" >> beam.Reshuffle()
-            | "ListTasks" >> beam.FlatMap(lambda part, source: source.tasks(part), self.job.source)
+            | "ListTasks" >> beam.FlatMap(_packed_tasks, self.job.source)
             | "SpreadTasks" >> beam.Reshuffle()
-            | beam.FlatMap(scan_task, self.job)
+            | "Scan" >> beam.FlatMap(lambda task, job: scan_task(pickle.loads(task), job), self.job)
         )
