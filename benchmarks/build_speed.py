@@ -10,6 +10,7 @@ import harness
 from harness import Run, alternate, build_command, fresh, measure, ratio, report
 
 from shardwright.options import every_core
+from shardwright.runners.launch import ALLOCATOR
 
 CONTENDERS = Path(__file__).parent / "contenders"
 CASES = ("resize", "keep", "large", "tiny", "workers")
@@ -30,7 +31,8 @@ class Race:
 
     def bare(self) -> Run:
         resize = [self.resize] if self.resize else []
-        return measure([sys.executable, CONTENDERS / "bare_pool.py", self.source, fresh(self.out), *resize])
+        script = CONTENDERS / "bare_pool.py"
+        return measure([sys.executable, script, self.source, fresh(self.out), *resize], ALLOCATOR)
 
     def tfds(self, python: Path) -> Run:
         return measure([python, CONTENDERS / "tfds_then_tars.py", self.source, fresh(self.out)])
@@ -97,21 +99,18 @@ def main() -> None:
         if "keep" in options.cases:
             race("photos, size kept", photos, None, tfds=True)
         if "workers" in options.cases:
-            one = Race(photos, 256)
+            one = Race(corpus.repeated(options.photos, folder / "fewer", max(2, count // 4)), 256)
             contenders = {
                 "two workers": lambda: one.ours("--workers", 2),
                 "one": lambda: one.ours("--workers", 1),
             }
-            compare(f"{count:,} photos, resized to 256", contenders, options.rounds)
+            compare(f"{len(one.files):,} photos, resized to 256", contenders, options.rounds)
         if "large" in options.cases:
-            large = corpus.rescaled(options.photos, folder / "large", max(2, count // 50), (4000, 3000))
+            large = corpus.rescaled(options.photos, folder / "large", max(2, count // 100), (4000, 3000))
             race("12-megapixel photos, resized to 256", large, 256)
         if "tiny" in options.cases:
-            race(
-                "32 x 32 images, size kept",
-                corpus.rescaled(options.photos, folder / "tiny", 5 * count, (32, 32)),
-                None,
-            )
+            tiny = corpus.rescaled(options.photos, folder / "tiny", 5 * count // 2, (32, 32))
+            race("32 x 32 images, size kept", tiny, None)
 
 
 if __name__ == "__main__":

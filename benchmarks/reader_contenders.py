@@ -4,7 +4,9 @@ All do the same job: shuffle, take a random 224 crop, and give uint8 batches of 
 """
 
 import io
+import itertools
 import json
+import math
 import os
 import random
 import sys
@@ -105,13 +107,36 @@ def webdataset_torchvision(folder, enlarge):
     return webdataset(folder, crop)
 
 
+def decoding_alone(folder, enlarge):
+    """The ceiling for our decoder: threads that decode whole images from memory, and do nothing else."""
+    import numpy as np
+    import simplejpeg
+
+    import shardwright as sw
+    from shardwright.options import every_core
+    from shardwright.reader.threads import ordered
+
+    stored = sw.open(folder, "train", decode=False).repeat().batch(BATCH)
+    batches = [stored[step]["image"] for step in range(16)]
+    largest = max(3 * math.prod(simplejpeg.decode_jpeg_header(x)[:2]) for batch in batches for x in batch)
+
+    def decode(batch):
+        scratch = np.empty(largest, np.uint8)
+        for data in batch:
+            simplejpeg.decode_jpeg(data, buffer=scratch)
+
+    return ordered(decode, itertools.cycle(batches), every_core(), ahead=2 * every_core())
+
+
+CEILING = "simplejpeg alone"
 CONTENDERS = {
-    "shardwright": ours,
-    "shardwright to_tf": lambda *job: ours(*job).to_tf(as_supervised=True),
-    "shardwright to_torch": lambda *job: ours(*job).to_torch(),
+    CEILING: decoding_alone,
     "tf.data": tf_data,
+    "shardwright": ours,  # Between its chief rivals, so that the machine drifts least between them.
     "webdataset, Pillow": webdataset_pillow,
     "webdataset, torchvision": webdataset_torchvision,
+    "shardwright to_tf": lambda *job: ours(*job).to_tf(as_supervised=True),
+    "shardwright to_torch": lambda *job: ours(*job).to_torch(),
 }
 
 
@@ -119,8 +144,9 @@ def main(name, folder, job, count, launched):
     batches = iter(CONTENDERS[name](Path(folder), job == "enlarge"))
     batch = next(batches)
     first = time.time() - float(launched)
-    images = batch["image"] if isinstance(batch, dict) else batch[0]
-    assert sorted(images.shape) == [3, BATCH, CROP, CROP], images.shape
+    if name != CEILING:
+        images = batch["image"] if isinstance(batch, dict) else batch[0]
+        assert sorted(images.shape) == [3, BATCH, CROP, CROP], images.shape
     for _ in range(WARM_UP):
         next(batches)
     start = time.perf_counter()

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import harness
-from reader_contenders import CONTENDERS, CROP, SIDE
+from reader_contenders import CEILING, CONTENDERS, CROP, SIDE
 
 from shardwright.dataset import index, manifest
 
@@ -16,7 +16,7 @@ from shardwright.dataset import index, manifest
 def main():
     parser = harness.arguments(__doc__)
     parser.add_argument("dataset", help=f"labelled JPEGs in both formats, built with --resize {SIDE}")
-    parser.add_argument("--batches", type=int, default=300, help="timed batches in each run")
+    parser.add_argument("--batches", type=int, default=200, help="timed batches in each run")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that has the peers")
     options = parser.parse_args()
 
@@ -28,7 +28,7 @@ def main():
         print(f"Some images are too small to crop, so every contender enlarges those under {SIDE} pixels.")
 
     def run(name):
-        python = sys.executable if name.startswith("shardwright") else options.python
+        python = sys.executable if name.startswith("shardwright") or name == CEILING else options.python
         script, job = Path(__file__).with_name("reader_contenders.py"), "enlarge" if enlarge else "crop"
         # No cloud client may look for a metadata server: the wait would count against TFDS.
         offline = {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "2"}
@@ -45,7 +45,9 @@ def main():
     for name in runs:
         rate, first = statistics.median(rates[name]), statistics.median(firsts[name])
         line = f"  {name:<24} {rate:6.0f} images/s {first:6.2f} s"
-        if not name.startswith("shardwright"):
+        if name == CEILING:
+            line += f"   {harness.ratio(rates[name], rates['tf.data'])} times as fast as tf.data"
+        elif not name.startswith("shardwright"):
             line += f"   shardwright is {harness.ratio(rates['shardwright'], rates[name])} times as fast,"
             line += f" {harness.ratio(firsts[name], firsts['shardwright'])} times as soon"
         print(line)

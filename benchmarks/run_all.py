@@ -36,7 +36,7 @@ def main() -> None:
     with harness.scratch(options) as folder:
         source = corpus.repeated(photos, folder / "photos", count)
         harness.measure(harness.build_command(source, folder, "--resize", 256, "--shard-size", "64MB"))
-        run("reader_peers", folder / "bench", "--python", python)
+        run("reader_peers", folder / "bench", "--python", python, rounds=2 * options.rounds - 1)
         run("reader_prefetch", folder / "bench")
         run("reader_remote", folder / "bench")
     run("inspect_scaling", "--samples", count // 4)

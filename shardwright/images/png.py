@@ -17,14 +17,14 @@ _BARE = {b"IHDR", b"IDAT", b"IEND"}
 _SMALL = 1 << 20
 
 
-def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+def _chunks(data: bytes, *, check: bool) -> Iterator[tuple[bytes, memoryview]]:
     view, position, kind = memoryview(data), len(MAGIC), b""
     while kind != b"IEND":
         end = position + 8 + int.from_bytes(view[position : position + 4])
         if end + 4 > len(data):
             raise BadImage("truncated PNG: the file ends before the image does")
         kind = data[position + 4 : position + 8]
-        if zlib.crc32(view[position + 4 : end]) != int.from_bytes(view[end : end + 4]):
+        if check and zlib.crc32(view[position + 4 : end]) != int.from_bytes(view[end : end + 4]):
             raise BadImage(f"damaged PNG: the chunk at byte {position} fails its checksum")
         yield kind, view[position + 8 : end]
         position = end + 4
@@ -33,7 +33,7 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
 def read_header(data: bytes) -> Header:
     if len(data) >= 24 and data[12:16] == b"IHDR":
         check_size(*struct.unpack_from(">II", data, 16))
-    chunks = dict(_chunks(data))
+    chunks = dict(_chunks(data, check=True))
     if data[12:16] != b"IHDR" or len(chunks[b"IHDR"]) != 13:
         raise BadImage("damaged PNG: it has no header")
     width, height, depth, colour = struct.unpack_from(">IIBB", data, 16)
@@ -50,7 +50,7 @@ def is_plainly_sound(data: bytes, header: Header) -> bool:
     row = 1 + header.width * _CHANNELS[data[25]]
     if row * header.height > _SMALL or data[26:29] != b"\0\0\0":
         return False
-    chunks = list(_chunks(data))
+    chunks = list(_chunks(data, check=False))  # `read_header` has checked them.
     if any(kind not in _BARE for kind, _ in chunks):
         return False
     inflater = zlib.decompressobj()

@@ -26,6 +26,13 @@ _START = (
 )
 _PATIENCE = 10
 
+ALLOCATOR = {
+    "MALLOC_ARENA_MAX": "2",  # Each of Beam's many threads would hoard what it has freed.
+    # Else each image's buffers may go back to the system, and fault in again page by page.
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
+}
+
 
 class Driver:
     """Starts at once. `graph` names a function "module:name" that takes a pipeline and a job."""
@@ -36,10 +43,7 @@ class Driver:
         self._unread = b""
         self._tick = 0.25 if runner.name == LOCAL else 2.0
         # Idle BLAS threads make a fork unsafe, and gRPC would reach its own workers through a proxy.
-        settings = {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "ERROR"}
-        settings["MALLOC_ARENA_MAX"] = "2"  # Each of Beam's many threads would hoard what it has freed.
-        # Else each image's buffers may go back to the system, and fault in again page by page.
-        settings |= {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
+        settings = {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "ERROR", **ALLOCATOR}
         if runner.name == LOCAL:
             settings["no_grpc_proxy"] = "localhost"
         search_path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])

@@ -45,6 +45,8 @@ def class_warnings(classes: Sequence[str]) -> list[str]:
         spellings[name.casefold()].append(name)
     if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
         found.append(f"classes that differ only in case stay apart: {'; '.join(alike[:5])}")
+    if hidden := [repr(name) for name in classes if not name.isprintable()]:
+        found.append(f"class names hold characters that do not print: {', '.join(hidden[:5])}")
     if all(map(_WHOLE_NUMBER.fullmatch, classes)):
         for position, name in enumerate(classes):
             if int(name) != position:

@@ -113,6 +113,16 @@ def test_classes_sort_by_value_only_where_all_are_numbers():
     assert class_warnings(["0", "1"]) == class_warnings(["cat", "dog"]) == []
     assert "'1' has index 0" in class_warnings(["1", "2"])[0]
     assert "'Cat' and 'cat'" in class_warnings(["Cat", "cat"])[0]
+    assert class_warnings(["cat", "ca\u200bt"]) == [
+        "class names hold characters that do not print: 'ca\\u200bt'"
+    ]
+
+
+def test_a_chunk_is_packed_again_only_once_it_has_grown():
+    chunk = pickle.loads(pickle.dumps(Chunk([sample(1)], [Reject("2.jpg", "empty file")])))
+    assert chunk.__reduce__()[1] is chunk.__reduce__()[1]
+    chunk.extend(Chunk([sample(3)]))
+    assert pickle.loads(pickle.dumps(chunk)) == Chunk([sample(1), sample(3)], [Reject("2.jpg", "empty file")])
 
 
 def test_splits_divide_train_by_id_whatever_else_is_there(job):
