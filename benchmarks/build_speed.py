@@ -44,7 +44,8 @@ class Race:
         )
         per_shard = max(1, min(1000, len(self.files) // (4 * every_core())))
         images = (
-            f"--image_size {self.resize} --resize_mode keep_ratio --encode_quality 90"
+            f"--image_size {self.resize} --resize_mode keep_ratio --resize_only_if_bigger True "
+            "--encode_quality 90"
             if self.resize
             else "--resize_mode no --skip_reencode True"
         )

@@ -108,7 +108,7 @@ def webdataset_torchvision(folder, enlarge):
 
 
 def decoding_alone(folder, enlarge):
-    """The ceiling for our decoder: threads that decode whole images from memory, and do nothing else."""
+    """What decoding alone costs: threads that decode whole images from memory, and do nothing else."""
     import numpy as np
     import simplejpeg
 
@@ -128,9 +128,9 @@ def decoding_alone(folder, enlarge):
     return ordered(decode, itertools.cycle(batches), every_core(), ahead=2 * every_core())
 
 
-CEILING = "simplejpeg alone"
+DECODER = "simplejpeg alone"
 CONTENDERS = {
-    CEILING: decoding_alone,
+    DECODER: decoding_alone,
     "tf.data": tf_data,
     "shardwright": ours,  # Between its chief rivals, so that the machine drifts least between them.
     "webdataset, Pillow": webdataset_pillow,
@@ -144,7 +144,7 @@ def main(name, folder, job, count, launched):
     batches = iter(CONTENDERS[name](Path(folder), job == "enlarge"))
     batch = next(batches)
     first = time.time() - float(launched)
-    if name != CEILING:
+    if name != DECODER:
         images = batch["image"] if isinstance(batch, dict) else batch[0]
         assert sorted(images.shape) == [3, BATCH, CROP, CROP], images.shape
     for _ in range(WARM_UP):

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import harness
-from reader_contenders import CEILING, CONTENDERS, CROP, SIDE
+from reader_contenders import CONTENDERS, CROP, DECODER, SIDE
 
 from shardwright.dataset import index, manifest
 
@@ -28,7 +28,7 @@ def main():
         print(f"Some images are too small to crop, so every contender enlarges those under {SIDE} pixels.")
 
     def run(name):
-        python = sys.executable if name.startswith("shardwright") or name == CEILING else options.python
+        python = sys.executable if name.startswith("shardwright") or name == DECODER else options.python
         script, job = Path(__file__).with_name("reader_contenders.py"), "enlarge" if enlarge else "crop"
         # No cloud client may look for a metadata server: the wait would count against TFDS.
         offline = {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "2"}
@@ -45,7 +45,7 @@ def main():
     for name in runs:
         rate, first = statistics.median(rates[name]), statistics.median(firsts[name])
         line = f"  {name:<24} {rate:6.0f} images/s {first:6.2f} s"
-        if name == CEILING:
+        if name == DECODER:
             line += f"   {harness.ratio(rates[name], rates['tf.data'])} times as fast as tf.data"
         elif not name.startswith("shardwright"):
             line += f"   shardwright is {harness.ratio(rates['shardwright'], rates[name])} times as fast,"

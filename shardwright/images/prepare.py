@@ -65,11 +65,9 @@ def _can_keep(data: bytes, header: Header, recipe: Recipe) -> bool:
 
 
 def _fits(size: Size, recipe: Recipe) -> bool:
-    return (
-        size == recipe.resize
-        if isinstance(recipe.resize, tuple)
-        else min(size) <= (recipe.resize or min(size))
-    )
+    if isinstance(recipe.resize, tuple):
+        return size == recipe.resize
+    return recipe.resize is None or min(size) <= recipe.resize
 
 
 def _from_raw(data: bytes, height: int, width: int, channels: int, planar: bool) -> Decoded:

@@ -48,7 +48,7 @@ def _upper_rows(data: bytes, stored: Shape, rows: int) -> np.ndarray:
         return simplejpeg.decode_jpeg(data, buffer=scratch)
     shorter = bytearray(data)
     struct.pack_into(">H", shorter, at + len(_FRAME), rows)
-    # Strict mode would refuse the rows that are left over. The build was strict with these same bytes.
+    # Strict mode would refuse the rows left over. The hash has shown that these bytes passed the build.
     return simplejpeg.decode_jpeg(shorter, buffer=scratch, strict=False)
 
 

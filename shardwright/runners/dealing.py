@@ -1,6 +1,7 @@
 """Beam's local runner, but with work dealt to whichever worker is free.
 
 The stock one deals a stage out once, in equal shares, so every worker ends up waiting for the slowest.
+This one is for the build's graph: it keeps no counters, and knows nothing of timers or splittable DoFns.
 """
 
 import copy
@@ -50,10 +51,10 @@ class _Dealer(fn_runner.ParallelBundleManager):
             return result
 
         # The context makes this lazily. Each copy must find it made.
-        assert self.bundle_context_manager.process_bundle_descriptor
+        _ = self.bundle_context_manager.process_bundle_descriptor
         with ThreadPoolExecutor(len(workers)) as threads:
             results = list(threads.map(serve, workers, [deck.draw() for _ in workers]))
-        return results[0]  # It holds Beam's counters, which a build does not read.
+        return results[0]
 
 
 class DealingRunner(fn_runner.FnApiRunner):

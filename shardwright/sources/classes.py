@@ -10,6 +10,7 @@ from shardwright.sources import text
 from shardwright.sources.values import clean_label
 
 _NUMBERED = re.compile(r"([0-9]{1,6}) *[:\t](.*)")
+_LABELLED_IMAGE = re.compile(r".+\.(jpe?g|png|webp|bmp|tiff?|gif|avif)[\s,;]", re.IGNORECASE)
 
 
 def read_classes(path: str) -> tuple[str, ...]:
@@ -30,7 +31,7 @@ def read_classes(path: str) -> tuple[str, ...]:
 
 
 def container_classes(path: str, *, numbered: bool = False) -> tuple[str, ...] | None:
-    """The names that a container's indexes stand for, if the file is there.
+    """The names that a container's indexes stand for, if the file is there and is no list of images.
 
     With `numbered`, the lines may give their own indexes, as TF-Slim's `0:daisy` does.
     """
@@ -40,6 +41,8 @@ def container_classes(path: str, *, numbered: bool = False) -> tuple[str, ...] |
     names = _lines(path)
     while names and not names[-1]:
         names.pop()
+    if names and all(_LABELLED_IMAGE.match(name) for name in names[-3:]):
+        return None
     if numbered:
         pairs = [_NUMBERED.fullmatch(name) for name in names if name]
         by_index = {int(pair[1]): pair[2] for pair in pairs if pair}

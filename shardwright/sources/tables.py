@@ -18,6 +18,7 @@ from shardwright.sources.text import printable
 from shardwright.sources.tree import OUTSIDE, Branch, Listing
 
 _TASK_BYTES = 1 << 20
+_NO_ROW = "no label: no row of {} names it (to build its rows alone, give the table as SOURCE)"
 _UNLISTED = Note("warning", "Some images are in no row of a label table, and were left out.")
 _NO_SPLIT = Note("warning", "Some rows have an empty split, and went to train.")
 
@@ -164,7 +165,7 @@ class Tables(Source):
                 if name not in images:
                     found.append(names.unused(name))
                 elif has_rows and table and table.has_labels and not mentioned().hold([path])[0]:
-                    found.append(Reject(printable(path), f"no label: no row of {table.name} names it"))
+                    found.append(Reject(printable(path), _NO_ROW.format(table.name)))
                 else:
                     found += names.unused(name), _UNLISTED
             if found:

@@ -20,21 +20,22 @@ class Chunk:
     samples: list[Sample] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     notes: Counter[Note] = field(default_factory=Counter)
-    _pieces: tuple[bytes, ...] = field(default=(), init=False, repr=False, compare=False)
+    # What it held when it was last packed or unpacked, and those bytes.
+    _packed: tuple["Chunk", tuple[bytes, ...]] | None = field(default=None, repr=False, compare=False)
 
     def extend(self, other: "Chunk") -> None:
         self.samples += other.samples
         self.rejects += other.rejects
         self.notes.update(other.notes)
-        self._pieces = ()
 
     def with_samples(self, samples: Iterable[Sample]) -> "Chunk":
         return Chunk(list(samples), list(self.rejects), self.notes.copy())
 
     def __reduce__(self) -> tuple[Callable[..., "Chunk"], tuple[bytes, ...]]:
-        # Beam pickles an element after every step, just to measure it, and forbids changing it afterwards.
-        self._pieces = self._pieces or (pack(self),)
-        return unpack, self._pieces
+        # Beam pickles an element after every step, just to measure it. Comparing costs far less than that.
+        if self._packed is None or self._packed[0] != self:
+            self._packed = self.with_samples(self.samples), (pack(self),)
+        return unpack, self._packed[1]
 
 
 def pack(chunk: Chunk) -> bytes:
@@ -48,7 +49,7 @@ def unpack(*pieces: bytes) -> Chunk:
     for piece in pieces:
         columns, rejects, notes = pickle.loads(zstandard.decompress(piece))
         whole.extend(Chunk(list(map(tuple.__new__, itertools.repeat(Sample), zip(*columns))), rejects, notes))
-    whole._pieces = pieces
+    whole._packed = whole.with_samples(whole.samples), pieces
     return whole
 
 

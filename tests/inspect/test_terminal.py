@@ -20,9 +20,11 @@ def test_what_would_hide_in_a_name_is_spelled_out():
 
 
 def test_info_obeys_nothing_in_a_manifest(copy, run):
-    found = dataclasses.replace(manifest.load(str(copy)), name="\x1b[2J")
-    put(copy / "manifest.json", found.sealed().to_bytes())
-    assert "\x1b" not in run("info", copy)[0]
+    sound = manifest.load(str(copy))
+    for change, status in (({"name": "\x1b[2J"}, 1), ({"recipe": {**sound.recipe, "resize": "\x1b[2J"}}, 0)):
+        put(copy / "manifest.json", dataclasses.replace(sound, **change).sealed().to_bytes())
+        printed = "".join(run("info", copy, status=status))
+        assert "[2J" in printed and "\x1b" not in printed
 
 
 def test_a_pattern_for_s3_survives_the_shell(pets):

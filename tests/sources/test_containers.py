@@ -217,6 +217,13 @@ def test_a_list_of_classes_may_lie_in_the_shards_own_folders(scan, tmp_path):
         scan(tmp_path)
 
 
+def test_a_list_of_labelled_images_is_no_list_of_classes(scan, tmp_path):
+    for split in ("train", "val"):
+        put(tmp_path / split / "0.tfrecord", labelled(1))
+        put(tmp_path / split / "labels.txt", f"{split}0.JPEG 0\n{split} 1.png,1\n")
+    assert labels(scan(tmp_path)) == ["1", "1"]
+
+
 def test_a_list_of_classes_names_the_main_label_only(scan, tmp_path):
     put(tmp_path / "r/labels.txt", "dog\ncat\n")
     put(tmp_path / "r/a.tfrecord", labelled(1, field="target"))

@@ -71,7 +71,8 @@ def test_an_image_in_no_row_is_a_bad_sample_among_labelled_ones(scan, tmp_path):
         put(tmp_path / name, "x")
     table = put(tmp_path / "labels.csv", "path,label\nx/1.jpg,cat\n")
     found = scan(tmp_path, companions=("mask.png",))
-    assert found.rejects == {"x/2.jpg": "no label: no row of labels.csv names it"}
+    [(source, reason)] = found.rejects.items()
+    assert source == "x/2.jpg" and "no row of labels.csv" in reason and "the table as SOURCE" in reason
     assert found.notes[Note("unused", ".jpg")] == 1 and "in no row" in found.said()
     assert not scan(table).rejects and not scan(tmp_path, label_field="none").rejects
 

@@ -1,5 +1,6 @@
 """Each transform alone, on Beam's direct runner."""
 
+import copy
 import dataclasses
 import hashlib
 import json
@@ -118,11 +119,12 @@ def test_classes_sort_by_value_only_where_all_are_numbers():
     ]
 
 
-def test_a_chunk_is_packed_again_only_once_it_has_grown():
+def test_a_chunk_is_packed_again_only_once_it_has_changed():
     chunk = pickle.loads(pickle.dumps(Chunk([sample(1)], [Reject("2.jpg", "empty file")])))
     assert chunk.__reduce__()[1] is chunk.__reduce__()[1]
-    chunk.extend(Chunk([sample(3)]))
-    assert pickle.loads(pickle.dumps(chunk)) == Chunk([sample(1), sample(3)], [Reject("2.jpg", "empty file")])
+    changed = copy.deepcopy(chunk)
+    changed.samples[0] = sample(3)
+    assert pickle.loads(pickle.dumps(changed)) == Chunk([sample(3)], [Reject("2.jpg", "empty file")])
 
 
 def test_splits_divide_train_by_id_whatever_else_is_there(job):
