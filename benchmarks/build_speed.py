@@ -37,7 +37,7 @@ class Race:
     def tfds(self, python: Path) -> Run:
         return measure([python, CONTENDERS / "tfds_then_tars.py", self.source, fresh(self.out)])
 
-    def img2dataset(self, program: Path) -> Run:
+    def img2dataset(self, program: Path, **env: str) -> Run:
         table = self.source.parent / "urls.csv"
         table.write_text(
             "url,label\n" + "".join(f"{path.as_uri()},{path.parent.name}\n" for path in self.files)
@@ -56,18 +56,18 @@ class Race:
             f"--save_additional_columns [label] {images}"
         )
         command = [program, "--url_list", table, "--output_folder", fresh(self.out), *settings.split()]
-        run = measure(command, {"NO_ALBUMENTATIONS_UPDATE": "1", "WANDB_MODE": "disabled"})
+        run = measure(command, {"NO_ALBUMENTATIONS_UPDATE": "1", "WANDB_MODE": "disabled", **env})
         written = sum(json.loads(path.read_text())["successes"] for path in self.out.glob("*_stats.json"))
         assert written == len(self.files)
         return run
 
 
-def compare(title: str, contenders: dict[str, Callable[[], Run]], rounds: int) -> None:
+def compare(title: str, ours: str, contenders: dict[str, Callable[[], Run]], rounds: int) -> None:
     print(f"\n{title}", flush=True)
     runs = alternate(contenders, rounds)
     report(runs)
-    (ours, our_runs), *others = runs.items()
-    for name, theirs in others:
+    our_runs = runs.pop(ours)
+    for name, theirs in runs.items():
         if name == "bare pool":
             print(f"  {ours} takes {ratio(our_runs, theirs)} times as long as the {name}", flush=True)
         else:
@@ -83,29 +83,34 @@ def main() -> None:
     parser.add_argument("--tfds-python", type=Path, help="a Python with TensorFlow, TFDS and webdataset")
     options = parser.parse_args()
 
-    def race(title: str, source: Path, resize: int | None, *, tfds: bool = False) -> None:
+    def race(title: str, source: Path, resize: int | None, *, headline: bool = False) -> None:
         one = Race(source, resize)
-        contenders = {"shardwright": one.ours, "bare pool": one.bare}
-        if options.img2dataset:
-            contenders["img2dataset"] = lambda: one.img2dataset(options.img2dataset)
-        if tfds and options.tfds_python:
+        # Ours runs between its chief rivals, so that the machine drifts least between them.
+        contenders = {"bare pool": one.bare, "shardwright": one.ours}
+        if program := options.img2dataset:
+            contenders["img2dataset"] = lambda: one.img2dataset(program)
+            if headline and resize:
+                contenders["img2dataset, our allocator settings"] = lambda: one.img2dataset(
+                    program, **ALLOCATOR
+                )
+        if headline and not resize and options.tfds_python:
             contenders["TFDS, then tars"] = lambda: one.tfds(options.tfds_python)
-        compare(f"{len(one.files):,} {title}", contenders, options.rounds)
+        compare(f"{len(one.files):,} {title}", "shardwright", contenders, options.rounds)
 
     with harness.scratch(options) as folder:
         count = options.count
         photos = corpus.repeated(options.photos, folder / "photos", count)
         if "resize" in options.cases:
-            race("photos, resized to 256", photos, 256)
+            race("photos, resized to 256", photos, 256, headline=True)
         if "keep" in options.cases:
-            race("photos, size kept", photos, None, tfds=True)
+            race("photos, size kept", photos, None, headline=True)
         if "workers" in options.cases:
             one = Race(corpus.repeated(options.photos, folder / "fewer", max(2, count // 4)), 256)
             contenders = {
                 "two workers": lambda: one.ours("--workers", 2),
                 "one": lambda: one.ours("--workers", 1),
             }
-            compare(f"{len(one.files):,} photos, resized to 256", contenders, options.rounds)
+            compare(f"{len(one.files):,} photos, resized to 256", "two workers", contenders, options.rounds)
         if "large" in options.cases:
             large = corpus.rescaled(options.photos, folder / "large", max(2, count // 100), (4000, 3000))
             race("12-megapixel photos, resized to 256", large, 256)
