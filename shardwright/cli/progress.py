@@ -7,6 +7,7 @@ from typing import Any, Self
 from shardwright.cli import text
 
 _SECONDS_BETWEEN_LINES = 5
+_SECONDS_FOR_A_RATE = 1  # Work is reported in lumps, so an earlier rate would be nonsense.
 
 
 class Progress:
@@ -59,7 +60,7 @@ class Progress:
 
     def _figures(self, done: int, total: int, seconds: float) -> str:
         figures = f"{done:,} of {total:,}" if total else f"{done:,}" if done else ""
-        if done > self._first and seconds > 0:
+        if done > self._first and seconds >= _SECONDS_FOR_A_RATE:
             rate = (done - self._first) / seconds
             figures += f", {rate:,.0f} a second"
             if total > done:

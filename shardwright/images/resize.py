@@ -54,6 +54,6 @@ def _pillow_is_known() -> bool:
     return PIL.__version__.partition(".")[0] in ("12", "13")
 
 
-def _shared(pixels: np.ndarray) -> "PIL.Image.Image":
+def _shared(pixels: np.ndarray) -> PIL.Image.Image:
     # To Pillow and the resizer, CMYK is any four channels with no alpha among them.
     return PIL.Image.frombuffer("CMYK", pixels.shape[1::-1], pixels, "raw", "CMYK", 0, 1)

@@ -1,10 +1,12 @@
 import dataclasses
 import shlex
+from types import SimpleNamespace
 
 from braceexpand import braceexpand
 from support import put
 
 from shardwright.cli import text
+from shardwright.cli.progress import Progress
 from shardwright.dataset import manifest
 from shardwright.inspect import info
 
@@ -25,6 +27,15 @@ def test_info_obeys_nothing_in_a_manifest(copy, run):
         put(copy / "manifest.json", dataclasses.replace(sound, **change).sealed().to_bytes())
         printed = "".join(run("info", copy, status=status))
         assert "[2J" in printed and "\x1b" not in printed
+
+
+def test_progress_gives_a_rate_only_after_a_second(monkeypatch, capsys):
+    progress = Progress()
+    for now, stage, done in ((0, "a", 0), (0.01, "a", 100), (10, "b", 0), (20, "b", 40)):
+        monkeypatch.setattr("shardwright.cli.progress.time", SimpleNamespace(monotonic=lambda now=now: now))
+        progress(stage, done, 100)
+    lines = capsys.readouterr().err.splitlines()
+    assert lines[1::2] == ["a: 100 of 100", "b: 40 of 100, 4 a second, 0:15 left"]
 
 
 def test_a_pattern_for_s3_survives_the_shell(pets):
