@@ -19,3 +19,8 @@ class StorageError(ShardwrightError, OSError):
 
 class MissingFileError(StorageError, FileNotFoundError):
     """The store answered, and the file is not there."""
+
+
+def damage(path: str, fault: str) -> DataError:
+    """The error for a file of a built dataset that is not as it was built."""
+    return DataError(f"{path} {fault}. Run `shardwright verify`, and restore the files that it names.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from shardwright.dataset import layout, storage
 from shardwright.dataset.manifest import Shard
-from shardwright.errors import DataError
+from shardwright.errors import damage
 
 _MAGIC = b"SWINDEX1"
 _HEAD = struct.Struct("<8sQ")
@@ -76,10 +76,7 @@ def decode(data: bytes, folder: str, shard: Shard) -> Index:
     end = _HEAD.size + shard.num_samples * ROW.itemsize
     sound = len(data) >= end and _HEAD.unpack_from(data) == (_MAGIC, shard.num_samples)
     if not sound or hashlib.sha256(data).hexdigest() != file.sha256:
-        raise DataError(
-            f"{storage.join(folder, file.path)} is damaged: it does not match the manifest. "
-            "Run `shardwright verify`, and restore the files that it names."
-        )
+        raise damage(storage.join(folder, file.path), "is damaged: it does not match the manifest")
     return Index(np.frombuffer(data, ROW, shard.num_samples, _HEAD.size), data[end:])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from shardwright.dataset import index, layout, manifest, storage
 from shardwright.dataset.manifest import Manifest, Shard
-from shardwright.errors import DataError, MissingFileError
+from shardwright.errors import MissingFileError, damage
 from shardwright.inspect import parallel
 
 R = TypeVar("R")
@@ -88,10 +88,6 @@ def load_index(folder: str, shard: Shard) -> index.Index:
         return index.load(folder, shard)
     except MissingFileError as error:
         raise damage(storage.join(folder, shard.files[layout.INDEX].path), "is missing") from error
-
-
-def damage(path: str, fault: str) -> DataError:
-    return DataError(f"{path} {fault}. Run `shardwright verify`, and restore the files that it names.")
 
 
 def map_images(function: Callable[[Item, bytes], R], items: Iterable[Item], folder: str) -> Iterator[R]:

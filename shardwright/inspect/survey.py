@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from shardwright.dataset import layout, storage
-from shardwright.errors import MissingFileError
+from shardwright.errors import MissingFileError, damage
 from shardwright.inspect import copies, parallel
-from shardwright.inspect.catalog import Catalog, damage
+from shardwright.inspect.catalog import Catalog
 from shardwright.inspect.copies import Copies, Group
 
 _EXAMPLES = 5

@@ -28,8 +28,7 @@ def decode(data: bytes, encoding: str, stored: Shape, wanted: View, out: np.ndar
     left, top, width, height = wanted.box
     room = min(height / wanted.shape[0], width / wanted.shape[1], min(stored) / 8)
     if room < 4:
-        exact = (height, width) == wanted.shape and left % 1 == top % 1 == 0
-        reach = 0 if exact else _LANCZOS_REACH * max(1, height / wanted.shape[0]) + 1
+        reach = 0 if wanted.is_cut else _LANCZOS_REACH * max(1, height / wanted.shape[0]) + 1
         return render(_upper_rows(data, stored, math.ceil(top + height + reach)), wanted, out)
     factor = 8 if room >= 16 else 4 if room >= 8 else 2
     rows, columns = -(-stored[0] // factor), -(-stored[1] // factor)

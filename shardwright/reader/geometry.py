@@ -34,6 +34,12 @@ class View(NamedTuple):
     shape: Shape
     flipped: bool
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether it is whole pixels of the source, with no resizing."""
+        left, top, width, height = self.box
+        return (height, width) == self.shape and left % 1 == top % 1 == 0
+
 
 def fixed_shape(geometry: Geometry, shape: Shape | None) -> Shape | None:
     """The shape that all results share, if any. `shape` is the one that all sources share, if any."""
@@ -80,8 +86,8 @@ def view(geometry: Geometry, shape: Shape, key: int) -> View:
 
 def render(pixels: np.ndarray, wanted: View, out: np.ndarray | None = None) -> np.ndarray:
     """A view of some pixels, copied into `out` or into a new array."""
-    (left, top, box_width, box_height), (height, width) = wanted.box, wanted.shape
-    if (box_height, box_width) == wanted.shape and left % 1 == top % 1 == 0:
+    if wanted.is_cut:
+        (left, top, _, _), (height, width) = wanted.box, wanted.shape
         pixels = pixels[int(top) : int(top) + height, int(left) : int(left) + width]
     else:
         pixels = _resized(pixels, wanted)

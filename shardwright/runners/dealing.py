@@ -46,7 +46,8 @@ class _Dealer(fn_runner.ParallelBundleManager):
             manager = fn_runner.BundleManager(context, self._progress_frequency, self._cache_token_generator)
             while hand:
                 start = time.monotonic()
-                result = manager.process_bundle({name: [b"".join(map(b"".join, hand))]}, *rest, **more)
+                pieces = [piece for part in hand for piece in part]
+                result = manager.process_bundle({name: pieces}, *rest, **more)
                 hand = deck.draw(int(len(hand) * _LEAST_SECONDS / (time.monotonic() - start)))
             return result
 
