@@ -36,7 +36,7 @@ def main() -> None:
     run("against_release", photos, "--count", count)
     run("build_variants", photos, "--count", count)
     run("table_scaling", photos, "--count", count // 2)
-    run("beam_internals", photos, "--count", count // 10)
+    run("local_runner", photos, "--count", count // 10)
     run("quality", photos, rounds=None)
     run("build_again", photos, "--count", count // 2)
     run("build_sources", photos, "--count", count)

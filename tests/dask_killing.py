@@ -59,7 +59,7 @@ async def work(address):
 def main(address):
     # Loaded before the fork, so that a new worker costs no import.
     import shardwright.pipelines.graph  # noqa: F401
-    from shardwright.runners.dask.stage import Stage
+    from shardwright.runners.stages.stage import Stage
 
     run = Stage.run
 

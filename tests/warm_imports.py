@@ -13,7 +13,6 @@ MODULES = (
     "shardwright.cli.build",
     "shardwright.pipelines.build",
     "shardwright.pipelines.graph",
-    "shardwright.runners.beam_internals",
     "shardwright.runners.driver",
     "pyarrow.parquet",
     "warm_start",

@@ -1,28 +1,26 @@
-"""Beam's direct runner on this machine's cores."""
+"""This machine's cores: through forked workers, or else through Beam's direct runner."""
 
 import os
 import sys
 import threading
-from typing import TYPE_CHECKING
 
 import apache_beam as beam
 
 from shardwright.job import Job
 from shardwright.runners.backend import Backend
 from shardwright.runners.failures import lost_process_error
+from shardwright.runners.forked import ForkedWorkers
 from shardwright.runners.process_group import start_process_group
+from shardwright.runners.stages.translate import translate
 
-if TYPE_CHECKING:
-    from shardwright.runners.beam_internals import ForkedWorkers
-
-# The releases (major.minor) that beam_internals.py has passed the tests with. Others get Beam's own workers.
+# The releases (major.minor) whose graphs `translate` has passed the tests with. Others get Beam's own runner.
 TESTED_BEAM_VERSIONS = ("2.78",)
 STOCK_BEAM_VARIABLE = "SHARDWRIGHT_STOCK_BEAM"
 
 _SIDE_INPUT_CACHE_MB = 256
 
 
-def may_use_beam_internals(beam_version: str) -> bool:
+def may_fork_workers(beam_version: str) -> bool:
     if os.environ.get(STOCK_BEAM_VARIABLE, "") not in ("", "0"):
         return False
     major_minor, _, _ = beam_version.rpartition(".")
@@ -30,18 +28,13 @@ def may_use_beam_internals(beam_version: str) -> bool:
 
 
 class LocalBackend(Backend):
-    _forked_workers: "ForkedWorkers | None" = None
+    _forked_workers: ForkedWorkers | None = None
 
     def start(self) -> None:
-        if self._running_mode() != "multi_processing":
-            return
-        if may_use_beam_internals(beam.__version__):
-            # Imported only here: with another Beam, the import itself may fail.
-            from shardwright.runners.beam_internals import ForkedWorkers
-
-            self._forked_workers = ForkedWorkers(self.launcher, _SIDE_INPUT_CACHE_MB)
-            self._forked_workers.start(self.runner.parallelism())
-        else:
+        wants_processes = self.runner.option("direct_running_mode") in (None, "multi_processing")
+        if wants_processes and may_fork_workers(beam.__version__):
+            self._forked_workers = ForkedWorkers(self.runner.parallelism())
+        elif self._running_mode() == "multi_processing":
             self._prepare_for_stock_workers()
 
     def run(self, job: Job) -> bool:
@@ -52,7 +45,10 @@ class LocalBackend(Backend):
             max_cache_memory_usage_mb=_SIDE_INPUT_CACHE_MB,
             pipeline_type_check=False,  # Checking our own types again would slow every start.
         )
-        pipeline.run().wait_until_finish()
+        if self._forked_workers:
+            self._forked_workers.run(translate(pipeline).stages)
+        else:
+            pipeline.run().wait_until_finish()
         return True
 
     def stop(self) -> None:

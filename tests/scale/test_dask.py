@@ -151,7 +151,7 @@ def test_steps_of_your_own_give_what_they_give_on_beams_runner(address, tmp_path
 def test_a_step_that_needs_windows_is_refused_by_name():
     import apache_beam as beam
 
-    from shardwright.runners.dask.translate import translate
+    from shardwright.runners.stages.translate import translate
 
     pipeline = beam.Pipeline("FnApiRunner")
     _ = pipeline | beam.Create([1]) | "Hourly" >> beam.WindowInto(beam.window.FixedWindows(3600))

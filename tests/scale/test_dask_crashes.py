@@ -20,7 +20,7 @@ def test_a_worker_killed_in_and_just_after_each_stage_changes_nothing(local, tmp
 
     from shardwright.pipelines import open_job
     from shardwright.pipelines.graph import add_build_steps
-    from shardwright.runners.dask.translate import translate
+    from shardwright.runners.stages.translate import translate
 
     raw, options, digest = local
     killing = ROOT / "tests/dask_killing.py"

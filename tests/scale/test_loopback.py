@@ -13,21 +13,31 @@ from shardwright.runners.local import STOCK_BEAM_VARIABLE
 from shardwright.runners.loopback import exempt_loopback_from_proxy
 
 
-def check_ports(arguments, env):
+def sockets_of(arguments, env):
     with subprocess.Popen(list(map(str, arguments)), env=os.environ | env) as build:
         seen = set()
         while build.poll() is None:
             seen |= listening_addresses(build.pid)
             time.sleep(0.1)
     assert build.returncode == 0
+    return seen
+
+
+def check_ports(arguments, env):
+    seen = sockets_of(arguments, env)
     assert len({address.port for address in seen}) >= 4  # Beam's control, data, state and logging.
     assert beyond_loopback(seen) == []
 
 
-@pytest.mark.parametrize("stock", ["0", pytest.param("1", marks=pytest.mark.slow)], ids=["forked", "stock"])
-def test_every_listening_socket_of_a_running_build_is_on_loopback(local, tmp_path, stock):
+def test_a_running_build_has_no_listening_socket(local, tmp_path):
     raw, options, _ = local
-    check_ports(command("build", raw, tmp_path, *options, "--workers", 2), {STOCK_BEAM_VARIABLE: stock})
+    build = command("build", raw, tmp_path, *options, "--workers", 2)
+    assert sockets_of(build, {STOCK_BEAM_VARIABLE: "0"}) == set()
+
+
+def test_every_listening_socket_of_a_build_on_beams_own_runner_is_on_loopback(local, tmp_path):
+    raw, options, _ = local
+    check_ports(command("build", raw, tmp_path, *options, "--workers", 2), {STOCK_BEAM_VARIABLE: "1"})
 
 
 def test_a_pipeline_of_your_own_listens_only_on_loopback_and_asks_no_proxy(tmp_path, dead_proxy):

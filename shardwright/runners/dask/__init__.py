@@ -1,9 +1,8 @@
 """A Beam runner for `dask.distributed`. Beam's own lacks `Impulse`, tagged outputs and `Reshuffle`.
 
     runner.py      connects, and waits for the graph
-    translate.py   Beam's graph -> stages (stage.py), each a run of steps with no shuffle between them
-    graph.py       stages -> Dask bags, joined by Dask's shuffle
-    tasks.py       what a worker runs: one stage over one partition
+    graph.py       the pipeline's stages (../stages/) -> Dask bags, joined by Dask's shuffle
+    tasks.py       what a worker runs: one stage over one partition (partitions.py), with its result saved
     checks.py      whether a worker has this code, and sees the files
 
 Between tasks, elements travel as compressed blocks (blocks.py). The scheduler imports only tasks.py and what

@@ -11,8 +11,8 @@ from dask.bag.core import groupby_tasks
 from dask.delayed import Delayed
 
 from shardwright.runners.dask.blocks import of_output, without_keys
-from shardwright.runners.dask.stage import Link, Move, Stage
 from shardwright.runners.dask.tasks import DaskRun, StageTask, run_stage
+from shardwright.runners.stages.stage import Link, Move, Stage
 
 # Dask shuffles more partitions than this in rounds, so that its tasks do not grow with their square.
 _MOST_PARTITIONS_IN_ONE_ROUND = 16

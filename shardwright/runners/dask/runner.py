@@ -22,9 +22,9 @@ from shardwright.job import Job
 from shardwright.runners.dask import checks
 from shardwright.runners.dask.graph import make_graph
 from shardwright.runners.dask.options import DaskSettings
-from shardwright.runners.dask.stage import Stage
 from shardwright.runners.dask.tasks import DaskRun, check_worker
-from shardwright.runners.dask.translate import translate
+from shardwright.runners.stages.stage import Stage
+from shardwright.runners.stages.translate import translate
 
 # Several, so that a thread that is done can take over another's waiting partition.
 _PARTITIONS_PER_THREAD = 4
@@ -46,6 +46,8 @@ class DaskRunner(PipelineRunner):
 
     def run_pipeline(self, pipeline: beam.Pipeline, options: PipelineOptions) -> PipelineResult:
         stages, job = translate(pipeline)
+        if job is None:
+            raise UsageError("this DaskRunner needs a pipeline with shardwright's steps, such as ScanSource.")
         with _connection(self._settings) as client:
             # More workers may be on their way, if the user has said so.
             threads = max(sum(client.nthreads().values()), job.options.workers or 1)

@@ -67,8 +67,11 @@ def run_stage(partition: list[int], task: StageTask, *inputs: list[Block]) -> li
             raise Reschedule
 
     try:
-        stage = pickle.loads(task.pickled_stage)
-        result = stage.run(blocks, inputs[task.num_sources :], number, run.num_partitions, stop_if_cancelled)
+        # Imported only here, since it loads Beam and the scheduler imports this file.
+        from shardwright.runners.dask.partitions import run_partition
+
+        stage, side_blocks = pickle.loads(task.pickled_stage), inputs[task.num_sources :]
+        result = run_partition(stage, blocks, side_blocks, number, run.num_partitions, stop_if_cancelled)
         storage.write(path, _signed(result, run.secret))
         return result
     finally:

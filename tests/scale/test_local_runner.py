@@ -1,4 +1,4 @@
-"""Beam's internals stay in one file, and a build works without that file."""
+"""Forked workers need none of Beam's internals, and a build works with Beam's own runner too."""
 
 import ast
 import json
@@ -13,7 +13,7 @@ from support import ROOT, cli, put, sidecar_folders
 
 from shardwright import DataError
 from shardwright.runners.launch import Driver
-from shardwright.runners.local import STOCK_BEAM_VARIABLE, may_use_beam_internals
+from shardwright.runners.local import STOCK_BEAM_VARIABLE, may_fork_workers
 from shardwright.runners.options import LOCAL, Runner
 
 STOCK = {STOCK_BEAM_VARIABLE: "1"}
@@ -62,19 +62,19 @@ def test_the_scan_sees_each_way_to_reach_internals(code):
     assert internals_used(code)
 
 
-def test_one_file_uses_beams_internals():
+def test_no_file_uses_beams_internals():
     used = {path: internals_used(path.read_text()) for path in (ROOT / "shardwright").rglob("*.py")}
-    assert used.pop(ROOT / "shardwright/runners/beam_internals.py")
+    assert ROOT / "shardwright/runners/stages/translate.py" in used
     assert {path: names for path, names in used.items() if names} == {}
 
 
-def test_internals_are_on_for_the_pinned_beam_and_off_for_an_untested_one(monkeypatch):
+def test_forked_workers_are_on_for_the_pinned_beam_and_off_for_an_untested_one(monkeypatch):
     monkeypatch.delenv(STOCK_BEAM_VARIABLE, raising=False)
-    assert may_use_beam_internals(beam.__version__)
-    assert not may_use_beam_internals("2.780.0")
-    assert not may_use_beam_internals("3.0.0")
+    assert may_fork_workers(beam.__version__)
+    assert not may_fork_workers("2.780.0")
+    assert not may_fork_workers("3.0.0")
     monkeypatch.setenv(STOCK_BEAM_VARIABLE, "1")
-    assert not may_use_beam_internals(beam.__version__)
+    assert not may_fork_workers(beam.__version__)
 
 
 def test_stock_workers_give_the_same_digest_and_import_nothing_from_the_current_folder(local, tmp_path):

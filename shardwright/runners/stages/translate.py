@@ -14,8 +14,8 @@ from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
 
 from shardwright.errors import UsageError
 from shardwright.job import Job
-from shardwright.runners.dask.combine import AddInputs, MergeAccumulators
-from shardwright.runners.dask.stage import Collection, Link, Move, SideInput, Stage, StageOutput, Step
+from shardwright.runners.stages.combine import AddInputs, MergeAccumulators
+from shardwright.runners.stages.stage import Collection, Link, Move, SideInput, Stage, StageOutput, Step
 
 # The class of the defaults by which a DoFn asks for its window, a time, state, a timer or a restriction.
 _DOFN_PARAMETER = type(beam.DoFn.WindowParam)
@@ -23,14 +23,12 @@ _DOFN_PARAMETER = type(beam.DoFn.WindowParam)
 
 class Translation(NamedTuple):
     stages: list[Stage]  # Each comes after all that it reads.
-    job: Job
+    job: Job | None  # None if the pipeline has none of shardwright's steps.
 
 
 def translate(pipeline: beam.Pipeline) -> Translation:
     translator = _Translator()
     pipeline.visit(translator)
-    if translator.job is None:
-        raise UsageError("this DaskRunner runs pipelines that have shardwright's steps, such as ScanSource.")
     return Translation(translator.stages, translator.job)
 
 
@@ -83,8 +81,8 @@ class _Translator(PipelineVisitor):
                 )
             case _:
                 raise UsageError(
-                    f"DaskRunner cannot run the step {node.full_label}: it has no windows, timestamps, state "
-                    "or splittable reads. Leave that step out, or use another runner."
+                    f"this runner cannot run the step {node.full_label}: it has no windows, timestamps, "
+                    "state or splittable reads. Leave that step out, or use another runner."
                 )
 
     def _new_collection(self) -> Collection:

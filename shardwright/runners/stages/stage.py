@@ -1,26 +1,23 @@
 """A stage: steps that run one after another on each element of a partition, with no shuffle between them."""
 
-import itertools
-import pickle
-import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-import cloudpickle
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.windowed_value import WindowedValue
 
-from shardwright.runners.dask.blocks import Block, BlockWriter, read_elements
-
 Collection = int
 """The number of a PCollection."""
 
-_KEY_CODER = beam.coders.FastPrimitivesCoder().as_deterministic_coder("GroupByKey")
+IMPULSE = b""
+"""The one element of a stage that has no sources."""
+
+KEY_CODER = beam.coders.FastPrimitivesCoder().as_deterministic_coder("GroupByKey")
 
 
 class Move(Enum):
@@ -65,7 +62,7 @@ class Step(NamedTuple):
 class Stage:
     name: str
     input: Collection
-    sources: list[Link]  # Together they give `input`. With none, it is Beam's impulse: one empty element.
+    sources: list[Link]  # Together they give `input`. With none, it is Beam's impulse.
     move: Move = Move.STAY  # How its sources' elements reach it.
     side_inputs: list[list[Link]] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)  # Each comes after the one that feeds it.
@@ -73,13 +70,12 @@ class Stage:
 
     def run(
         self,
-        blocks: list[Block],
-        side_blocks: Sequence[list[Block]],
-        partition: int,
-        num_partitions: int,
-        before_element: Callable[[], None],
-    ) -> list[Block]:
-        """Run one partition as one bundle."""
+        elements: Iterable[Any],
+        side_elements: Sequence[list[Any]],
+        receivers: Sequence[Callable[[Any], None]],
+        before_element: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Run some elements as one bundle. There is a receiver for each of `outputs`."""
         consumers: defaultdict[Collection, list[Callable[[Any], None]]] = defaultdict(list)
 
         def emit(collection: Collection, element: Any) -> None:
@@ -87,57 +83,23 @@ class Stage:
             for consume in consumers[collection]:
                 consume(element)
 
-        side_elements = [list(read_elements(side)) for side in side_blocks]
         steps = [_RunningStep(step, side_elements, emit) for step in self.steps]
         for step, running in zip(self.steps, steps):
             consumers[step.input].append(running.process)
-        writers = [BlockWriter(number) for number in range(len(self.outputs))]
-        for output, writer in zip(self.outputs, writers):
-            consumers[output.collection].append(_router(output.move, writer, partition, num_partitions))
+        for output, receive in zip(self.outputs, receivers, strict=True):
+            consumers[output.collection].append(receive)
 
-        for element in self._elements(blocks):
+        for element in elements:
             emit(self.input, element)
         for running in steps:
             running.finish()
-        return [block for writer in writers for block in writer.finish()]
-
-    def _elements(self, blocks: list[Block]) -> Iterable[Any]:
-        if not self.sources:
-            return [b""]
-        return _grouped(read_elements(blocks)) if self.move is Move.GROUP else read_elements(blocks)
-
-
-def _router(move: Move, writer: BlockWriter, partition: int, num_partitions: int) -> Callable[[Any], None]:
-    # Each partition starts its turns elsewhere, or the first would get an element from all of them.
-    turns = itertools.count(partition)
-
-    def route(element: Any) -> None:
-        if move is Move.GROUP:
-            key, value = element
-            encoded_key = _KEY_CODER.encode(key)
-            # Buckets and shards are numbered, so their own numbers share them out evenly.
-            number = key if isinstance(key, int) else zlib.crc32(encoded_key)
-            writer.add((encoded_key, cloudpickle.dumps(value)), number % num_partitions)
-        else:
-            writer.add(element, next(turns) % num_partitions if move is Move.SPREAD else 0)
-
-    return route
-
-
-def _grouped(pairs: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[Any, list[Any]]]:
-    """Only one key's values are unpickled at a time."""
-    groups = defaultdict(list)
-    for encoded_key, pickled_value in pairs:
-        groups[encoded_key].append(pickled_value)
-    for encoded_key in list(groups):
-        yield _KEY_CODER.decode(encoded_key), [pickle.loads(value) for value in groups.pop(encoded_key)]
 
 
 class _RunningStep:
     """A DoFn during one bundle."""
 
     def __init__(
-        self, step: Step, side_elements: list[list[Any]], emit: Callable[[Collection, Any], None]
+        self, step: Step, side_elements: Sequence[list[Any]], emit: Callable[[Collection, Any], None]
     ) -> None:
         def value_of(argument: Any) -> Any:
             if isinstance(argument, SideInput):

@@ -1,4 +1,4 @@
-"""What runners/beam_internals.py earns: the same builds with forked workers and with Beam's own."""
+"""What runners/forked.py earns: the same builds with forked workers and with Beam's own runner."""
 
 import functools
 import json
@@ -10,7 +10,7 @@ import corpus
 import harness
 
 from shardwright.machine import every_core
-from shardwright.runners.local import STOCK_BEAM_VARIABLE, may_use_beam_internals
+from shardwright.runners.local import STOCK_BEAM_VARIABLE, may_fork_workers
 
 SMALL_COUNT = 100
 
@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="any folder of JPEG photos")
     parser.add_argument("--count", type=int, default=2_000, help="photos in the larger case")
     options = parser.parse_args()
-    if not may_use_beam_internals(beam.__version__):
+    if not may_fork_workers(beam.__version__):
         sys.exit(
             f"Forked workers are off: Beam {beam.__version__} is untested, or {STOCK_BEAM_VARIABLE} is set."
         )
