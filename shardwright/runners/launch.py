@@ -1,7 +1,7 @@
 """The launcher's handle on the driver process.
 
-Beam's local runner hangs when a worker dies, and cannot be interrupted. In a process of its own it
-can be ended whole, its import overlaps the launcher's work, and the caller's process stays as it was.
+Beam's runners cannot be interrupted, and its local one hangs when a worker dies. In a process of its own
+Beam can be ended whole, its import overlaps the launcher's work, and the caller's process stays as it was.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ _SECONDS_TO_STOP = 10
 _STDERR_DESCRIPTOR = 2
 
 ALLOCATOR = {
-    "MALLOC_ARENA_MAX": "2",  # Each of Beam's many threads would keep what it has freed.
+    "MALLOC_ARENA_MAX": "2",  # Each thread would keep what it has freed.
     # Else each image's buffers may go back to the system, and fault in again page by page.
     "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
