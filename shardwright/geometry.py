@@ -155,13 +155,16 @@ class View(NamedTuple):
     def map_points(self, points_xy: np.ndarray) -> np.ndarray:
         """Where points of the stored source, as rows of (x, y), lie in the result."""
         left, top, box_width, box_height = self.box
-        scale = np.divide(self.unturned_size_wh, (box_width, box_height))
-        points = (np.asarray(points_xy, float) - (left, top)) * scale
+        width, height = self.unturned_size_wh
+        points = np.subtract(points_xy, (left, top), dtype=float)
+        points *= (width / box_width, height / box_height)
         if self.turn.swaps_axes:
-            points = points[..., ::-1]
-        mirrored = (self.turn.mirrors_x, self.turn.mirrors_y)
-        points = np.where(mirrored, self.size_wh - points, points)
-        return np.add(points, (self.padding.left, self.padding.top))
+            points = points[..., ::-1].copy()
+        for axis, is_mirrored in enumerate((self.turn.mirrors_x, self.turn.mirrors_y)):
+            if is_mirrored:
+                points[..., axis] = self.size_wh[axis] - points[..., axis]
+        points += (float(self.padding.left), float(self.padding.top))
+        return points
 
     def _require_no_padding(self) -> None:
         if self.padding != NO_PADDING:

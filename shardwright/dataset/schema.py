@@ -34,8 +34,15 @@ class Schema:
         """The image, the id, and then each feature's columns."""
         height, width = self.shape_hw or (None, None)
         image = Column(IMAGE, ColumnType.IMAGE, (height, width, 3), extension=IMAGE_EXTENSIONS[self.encoding])
-        of_features = [column for feature in self.features for column in feature.columns()]
-        return [image, Column(ID, ColumnType.TEXT), *of_features]
+        return [image, Column(ID, ColumnType.TEXT), *self.feature_columns]
+
+    @cached_property
+    def feature_columns(self) -> list[Column]:
+        return [column for feature in self.features for column in feature.columns()]
+
+    @cached_property
+    def box_columns(self) -> list[Column]:
+        return [column for column in self.columns if column.type is ColumnType.BOX]
 
     @cached_property
     def annotation_columns(self) -> list[Column]:

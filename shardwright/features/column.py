@@ -1,9 +1,11 @@
 """Columns: the terms in which features say what they store, and in which outputs are told what to write."""
 
+import itertools
 import json
 import struct
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -58,21 +60,25 @@ class Column:
     tfds_name: str = ""  # Where TFDS's own datasets have another name for it.
     in_index: bool = True  # Whether the index has a copy. It never has one of a file.
 
-    @property
+    @cached_property
     def group(self) -> str:
         """Empty for a column that is in none."""
         return self.name.rpartition("/")[0]
 
-    @property
+    @cached_property
     def member(self) -> str:
         """Its name within its group."""
         return self.name.rpartition("/")[2]
 
-    @property
+    @cached_property
     def is_file(self) -> bool:
         return bool(self.extension)
 
-    @property
+    @cached_property
+    def holds_str(self) -> bool:
+        return self.type in (ColumnType.TEXT, ColumnType.JSON) and not self.is_file
+
+    @cached_property
     def is_single(self) -> bool:
         """Whether the value is one element, and no list."""
         return self.is_file or not (self.ragged or self.shape)
@@ -83,7 +89,7 @@ class Column:
             return [value]
         elements = list(value)
         for _ in range(self.ragged + len(self.shape) - 1):
-            elements = [element for row in elements for element in row]
+            elements = list(itertools.chain.from_iterable(elements))
         return elements
 
     def unflatten(self, elements: list[Any]) -> Any:

@@ -1,6 +1,7 @@
 """One image from the source's bytes to the dataset's: decode, resize and encode it, or keep it."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -91,6 +92,7 @@ def decode_upright(data: bytes) -> np.ndarray:
     return render(decoded.pixels[:, :, :3], upright)
 
 
+@functools.lru_cache(maxsize=1024)  # Images of one size then share a view, which is pickled once.
 def view_for(upright_wh: SizeWH, orientation: int, recipe: Recipe) -> View:
     """What a recipe makes of an image that has this size once it is upright."""
     turn = Turn.from_exif(orientation)

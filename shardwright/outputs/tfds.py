@@ -66,14 +66,13 @@ class TfdsOutput(Output):
             raise ValueError("does not parse") from error
 
     def record_faults(self, data: bytes, row: IndexRow, split: str, schema: Schema) -> Iterator[str]:
-        for column in schema.columns:
-            if column.type is ColumnType.BOX:
-                lists = example.parse(self.example_in(data))
-                name = tfds_metadata.bbox_name(column)
-                expected = _box_fractions(lists[column.name], row.width, row.height)
-                stored = lists.get(name, [])
-                if len(stored) != len(expected) or not np.allclose(stored, expected, rtol=0, atol=1e-6):
-                    yield f"has other boxes in {name} than in {column.name}"
+        for column in schema.box_columns:
+            lists = example.parse(self.example_in(data))
+            name = tfds_metadata.bbox_name(column)
+            expected = _box_fractions(lists[column.name], row.width, row.height)
+            stored = lists.get(name, [])
+            if len(stored) != len(expected) or not np.allclose(stored, expected, rtol=0, atol=1e-6):
+                yield f"has other boxes in {name} than in {column.name}"
 
     def load_libraries(self) -> None:
         tfds_metadata.load_library()
@@ -123,11 +122,10 @@ def value_lists(values: Values, schema: Schema) -> dict[str, ValueList]:
 
 def encode_example(record: Record, schema: Schema) -> EncodedExample:
     lists = value_lists(record.values, schema)
-    for column in schema.columns:
-        if column.type is ColumnType.BOX:
-            boxes = column.flatten(record.values[column.name])
-            fractions = _box_fractions(boxes, record.sample.width, record.sample.height)
-            lists[tfds_metadata.bbox_name(column)] = ValueList(ListType.FLOAT, fractions)
+    for column in schema.box_columns:
+        boxes = column.flatten(record.values[column.name])
+        fractions = _box_fractions(boxes, record.sample.width, record.sample.height)
+        lists[tfds_metadata.bbox_name(column)] = ValueList(ListType.FLOAT, fractions)
     data, image_end = example.encode_and_locate(lists, IMAGE)
     return EncodedExample(data, image_end - len(record.values[IMAGE]))
 
@@ -143,26 +141,22 @@ def _box_fractions(flat_xyxy: list[Any], width: int, height: int) -> list[float]
     for start in range(0, len(flat_xyxy), 4):
         left, top, right, bottom = flat_xyxy[start : start + 4]
         fractions += top / height, left / width, bottom / height, right / width
-    return [0.0 if number < 0 else min(number, 1.0) for number in fractions]
-
-
-def _holds_str(column: Column) -> bool:
-    return column.type in (ColumnType.TEXT, ColumnType.JSON) and not column.is_file
+    return [0.0 if number < 0 else 1.0 if number > 1 else number for number in fractions]
 
 
 def _to_list(column: Column, value: Any) -> ValueList:
     if column.is_file:
         return ValueList(ListType.BYTES, [value or b""])  # TFDS needs every feature in every record.
     elements = column.flatten(value)
-    if _holds_str(column):
-        elements = [text.encode() for text in elements]
+    if column.holds_str:
+        return ValueList(ListType.BYTES, list(map(str.encode, elements)))
     if column.type is ColumnType.BOOLEAN:
         elements = list(map(int, elements))
     return ValueList(_NUMBER_LISTS.get(column.type, ListType.BYTES), elements)
 
 
 def _from_list(column: Column, elements: list[Any]) -> Any:
-    if _holds_str(column):
+    if column.holds_str:
         elements = [data.decode() for data in elements]
     if column.type is ColumnType.BOOLEAN:
         elements = list(map(bool, elements))

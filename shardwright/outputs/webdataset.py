@@ -39,6 +39,7 @@ _READ_MASK = (
     "import io, numpy, PIL.Image",
     "read_mask = lambda png: numpy.array(PIL.Image.open(io.BytesIO(png)))",
 )
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 _EMPTY_META = ', "meta": {}'
 
 
@@ -56,7 +57,7 @@ class WebDatasetOutput(EndToEndOutput):
         file_members: list[bytes] = []
         fields = _sample_fields(sample)
         groups: dict[str, list[str]] = {}
-        for column in _feature_columns(schema):
+        for column in schema.feature_columns:
             value = values[column.name]
             if column.is_file:
                 if value is not None:
@@ -162,12 +163,8 @@ def tar_key(sample_id: str) -> str:
     return f"{readable or 'id'}--{hashlib.sha256(sample_id.encode()).hexdigest()[:20]}"
 
 
-def _feature_columns(schema: Schema) -> list[Column]:
-    return [column for column in schema.columns if column.name not in (IMAGE, ID)]
-
-
 def _is_cls(column: Column) -> bool:
-    return column.type is ColumnType.CLASS and column.name == "label"
+    return column.name == "label" and column.type is ColumnType.CLASS
 
 
 def _sample_fields(sample: Sample) -> str:
@@ -183,9 +180,9 @@ def _sample_fields(sample: Sample) -> str:
 def _json_text(column: Column, value: Any) -> str:
     if column.type is ColumnType.JSON:
         return f"[{', '.join(value)}]" if column.ragged else str(value)
-    if column.type is ColumnType.FLOAT:  # JSON has no NaN.
+    if column.type is ColumnType.FLOAT and any(map(math.isnan, column.flatten(value))):  # JSON has no NaN.
         value = column.unflatten([None if math.isnan(number) else number for number in column.flatten(value)])
-    return json.dumps(value, ensure_ascii=False)
+    return _to_json(value)
 
 
 def _members(data: bytes) -> dict[str, bytes]:

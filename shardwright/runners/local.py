@@ -17,6 +17,8 @@ from shardwright.runners.stages.translate import translate
 TESTED_BEAM_VERSIONS = ("2.78",)
 STOCK_BEAM_VARIABLE = "SHARDWRIGHT_STOCK_BEAM"
 
+# How the options start that only Beam's own runner acts on.
+_BEAMS_RUNNER_OPTIONS = ("--direct_runner_", "--profile_", "--runtime_type_check")
 _SIDE_INPUT_CACHE_MB = 256
 
 
@@ -31,8 +33,7 @@ class LocalBackend(Backend):
     _forked_workers: ForkedWorkers | None = None
 
     def start(self) -> None:
-        wants_processes = self.runner.option("direct_running_mode") in (None, "multi_processing")
-        if wants_processes and may_fork_workers(beam.__version__):
+        if may_fork_workers(beam.__version__) and not self._asks_for_beams_runner():
             self._forked_workers = ForkedWorkers(self.runner.parallelism())
         elif self._running_mode() == "multi_processing":
             self._prepare_for_stock_workers()
@@ -54,6 +55,10 @@ class LocalBackend(Backend):
     def stop(self) -> None:
         if self._forked_workers:
             self._forked_workers.stop()
+
+    def _asks_for_beams_runner(self) -> bool:
+        wants_processes = self.runner.option("direct_running_mode") in (None, "multi_processing")
+        return not wants_processes or any(arg.startswith(_BEAMS_RUNNER_OPTIONS) for arg in self.runner.args)
 
     def _running_mode(self) -> str:
         if chosen := self.runner.option("direct_running_mode"):

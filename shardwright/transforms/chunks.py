@@ -1,10 +1,12 @@
 """The pipeline's element: a chunk of many samples, since Beam's cost is per element."""
 
 import copy
+import itertools
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import apache_beam as beam
 import zstandard
@@ -13,6 +15,8 @@ from shardwright.dataset.sample import Note, Reject, Sample
 from shardwright.job import Job
 from shardwright.result import Preparation
 from shardwright.storage import Blob
+
+Row = TypeVar("Row", bound=tuple[Any, ...])
 
 _IMAGE_FIELD = Sample._fields.index("image")
 
@@ -50,7 +54,7 @@ class Chunk:
 
 
 def serialise(chunk: Chunk) -> bytes:
-    # The local runner holds every shuffle in memory. Plain columns compress well, and pickle fast.
+    # A local build holds its shuffles in memory. Plain columns compress well, and pickle fast.
     columns = list(zip(*chunk.samples))
     if columns:
         columns[_IMAGE_FIELD] = tuple(zip(*columns[_IMAGE_FIELD]))
@@ -64,10 +68,15 @@ def deserialise(*pieces: bytes) -> Chunk:
     for piece in pieces:
         columns, *rest = pickle.loads(zstandard.decompress(piece))
         if columns:
-            columns[_IMAGE_FIELD] = map(Blob._make, zip(*columns[_IMAGE_FIELD]))
-        whole.extend(Chunk(list(map(Sample._make, zip(*columns))), *rest))
+            columns[_IMAGE_FIELD] = _rows(Blob, columns[_IMAGE_FIELD])
+        whole.extend(Chunk(list(_rows(Sample, columns)), *rest))
     whole._serialised = whole.with_samples(whole.samples), pieces
     return whole
+
+
+def _rows(row_type: type[Row], columns: Iterable[Iterable[Any]]) -> Iterator[Row]:
+    """Named tuples from their columns, in half of the time that `_make` takes."""
+    return map(tuple.__new__, itertools.repeat(row_type), zip(*columns))
 
 
 class JobTransform(beam.PTransform):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -11,12 +11,13 @@ import google_crc32c
 from apache_beam.pvalue import AsList, AsSingleton
 
 from shardwright import storage
-from shardwright.dataset import layout
+from shardwright.dataset import layout, manifest
 from shardwright.dataset.sample import Reject, Sample
 from shardwright.dataset.schema import Schema
 from shardwright.features import Feature
 from shardwright.job import BuildStage, Job
 from shardwright.outputs import Record
+from shardwright.outputs.parts import PartChecksum, ShardPart, join_parts
 from shardwright.outputs.shards import make_record, write_shard
 from shardwright.result import Result, WrittenShard
 from shardwright.storage import Blob
@@ -24,20 +25,49 @@ from shardwright.transforms import cache
 from shardwright.transforms.chunks import Chunk, JobTransform
 from shardwright.transforms.grouping import NO_SAMPLES
 from shardwright.transforms.order import order_key
-from shardwright.transforms.plan import ShardPlan
+from shardwright.transforms.plan import ShardPlace, ShardPlan
 from shardwright.transforms.reading import read_each
 
 _BYTES_BETWEEN_REPORTS = 64 << 20
 _STALE_NAMED = 5
 
 
-def write_group(keyed: tuple[int, Chunk], plan: ShardPlan, job: Job) -> tuple[int, WrittenShard | str]:
-    """Write one shard, or the rejects, into a folder that no other attempt shares."""
+def write_group(keyed: tuple[int, Chunk], plan: ShardPlan, job: Job) -> Any:
+    """Write the rejects, a shard, or a part of one, which is given under the tag "parts"."""
     key, chunk = keyed
-    folder = storage.join(job.shards_folder, os.urandom(8).hex())
     if key == NO_SAMPLES:
-        return key, _write_rejects(chunk.rejects, folder)
-    return key, _write_samples(chunk.samples, folder, key, plan, job)
+        return key, _write_rejects(chunk.rejects, _new_folder(job))
+    place = plan.shard_at(key)
+    written = _write_samples(chunk.samples, _new_folder(job), key, plan, job)
+    if plan.parts_per_shard[place.split] > 1:
+        return beam.pvalue.TaggedOutput("parts", (tuple(place), (key, written)))
+    _begin_sync(written)
+    return place, written
+
+
+def join_group(
+    keyed: tuple[tuple[str, int], Iterable[tuple[int, WrittenShard]]], plan: ShardPlan, job: Job
+) -> tuple[ShardPlace, WrittenShard]:
+    (split, number), keyed_parts = keyed
+    by_key = dict(keyed_parts)  # A runner may hand over a part that ran twice.
+    parts = [by_key[key] for key in sorted(by_key)]
+    folder = _new_folder(job)
+    format_version = manifest.format_version_for(plan.overview.schema, parts[0].shard.formats)
+    shard = join_parts([ShardPart(part.folder, part.shard) for part in parts], format_version, folder)
+    stale = [source for part in parts for source in part.stale]
+    written = WrittenShard(split, folder, shard, sum(part.num_kept for part in parts), stale)
+    _begin_sync(written)
+    return ShardPlace(split, number), written
+
+
+def _new_folder(job: Job) -> str:
+    """One that no other attempt shares."""
+    return storage.join(job.shards_folder, os.urandom(8).hex())
+
+
+def _begin_sync(written: WrittenShard) -> None:
+    for file in written.shard.files.values():
+        storage.begin_sync(storage.join(written.folder, file.path))
 
 
 def _write_rejects(rejects: list[Reject], folder: str) -> str:
@@ -67,9 +97,8 @@ def _write_samples(samples: list[Sample], folder: str, key: int, plan: ShardPlan
 
     count = plan.shard_counts[split]
     paths = {output: output.shard_path(job.options.name, split, number, count) for output in job.outputs}
-    shard = write_shard(sound_records(), schema, folder, paths, layout.index_path(split, number))
-    for file in shard.files.values():
-        storage.begin_sync(storage.join(folder, file.path))
+    new_hash = PartChecksum if plan.parts_per_shard[split] > 1 else hashlib.sha256
+    shard = write_shard(sound_records(), schema, folder, paths, layout.index_path(split, number), new_hash)
     for pack in {sample.pack for sample in stale}:
         cache.forget(pack)
     num_kept = sum(sample.image.path != cache.images_path(sample.pack) for sample in samples)
@@ -104,9 +133,9 @@ def _further_blobs(sample: Sample) -> list[tuple[type[Feature], Blob]]:
     return [(feature, blob) for feature, value in sample.features().items() for blob in feature.blobs(value)]
 
 
-def save_result(plan: ShardPlan, written: list[tuple[int, Any]], job: Job) -> None:
-    by_key = dict(written)  # A runner may hand over a shard that ran twice.
-    shards = [by_key[key] for key in range(sum(plan.shard_counts.values()))]
+def save_result(plan: ShardPlan, whole: list[tuple[Any, Any]], joined: list[Any], job: Job) -> None:
+    by_key = dict([*whole, *joined])  # A runner may hand over a shard that ran twice.
+    shards = [by_key[split, number] for split, count in plan.shard_counts.items() for number in range(count)]
     job.save_result(Result(plan.overview, shards, rejects_path=by_key.get(NO_SAMPLES)))
 
 
@@ -114,5 +143,9 @@ class WriteShards(JobTransform):
     """The end of a pipeline: writes the shards into the job's own folder, ready for `publish_job`."""
 
     def expand(self, planned: Any) -> beam.PCollection:
-        written = planned["shards"] | beam.Map(write_group, AsSingleton(planned["plan"]), self.job)
-        return planned["plan"] | beam.Map(save_result, AsList(written), self.job)
+        plan = AsSingleton(planned["plan"])
+        written = planned["shards"] | beam.Map(write_group, plan, self.job).with_outputs(
+            "parts", main="whole"
+        )
+        joined = written.parts | beam.GroupByKey() | beam.Map(join_group, plan, self.job)
+        return planned["plan"] | beam.Map(save_result, AsList(written.whole), AsList(joined), self.job)

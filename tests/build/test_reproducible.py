@@ -83,7 +83,7 @@ def test_the_same_build_restores_a_lost_shard_and_spares_a_foreign_folder(tmp_pa
     raw, out = sidecar_folders(tmp_path / "pets"), tmp_path / "out"
     shardwright.build(raw, out)
     published = files_of(out / "pets")
-    next((out / "pets/1.0.0/webdataset").iterdir()).unlink()
+    next((out / "pets/1.0.0/webdataset").glob("*.tar")).unlink()
     shardwright.build(raw, out)
     assert files_of(out / "pets") == published
 

@@ -9,7 +9,7 @@ import sys
 
 import apache_beam as beam
 import pytest
-from support import ROOT, cli, put, sidecar_folders
+from support import ROOT, cli, cli_json, put, sidecar_folders
 
 from shardwright import DataError
 from shardwright.runners.launch import Driver
@@ -98,6 +98,45 @@ def test_a_stock_workers_error_arrives_as_our_own_message(tmp_path):
     put(raw / "train/000001.jpg", b"")
     message = cli("build", raw, tmp_path / "out", "--workers", 2, status=1, env=STOCK).stderr
     assert "error: 1 of 16 samples are bad" in message and message.endswith("--max-errors 1.\n")
+
+
+def test_an_option_of_beams_own_runner_is_acted_on(local, tmp_path):
+    raw, options, digest = local
+    profiling = ("--workers", 1, "--profile_cpu", "--profile_location", tmp_path / "profiles")
+    assert cli_json("build", raw, tmp_path / "out", *options, *profiling)["digest"] == digest
+    assert list((tmp_path / "profiles").iterdir())
+
+
+WAITING_STEPS = """
+import time
+import apache_beam as beam
+
+def listing(_, seen):
+    yield "first"
+    deadline = time.monotonic() + 60
+    while not seen.exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    yield "second"
+
+def note(name, seen):
+    seen.touch()
+    return name
+
+def add_steps(pipeline, seen):
+    names = pipeline | beam.Impulse() | beam.FlatMap(listing, seen) | beam.Reshuffle() | beam.Map(note, seen)
+    names | beam.combiners.ToList() | beam.Map(lambda all: seen.write_text(" ".join(sorted(all))))
+"""
+
+
+def test_a_listing_is_read_while_it_goes_on_and_gathered_only_when_it_has_ended(tmp_path, monkeypatch):
+    put(tmp_path / "waiting_steps.py", WAITING_STEPS)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv(STOCK_BEAM_VARIABLE, raising=False)
+    with Driver(Runner(LOCAL, (), workers=2), "waiting_steps:add_steps") as driver:
+        driver.submit(tmp_path / "seen")
+        driver.wait(lambda: None, print)
+    assert (tmp_path / "seen").read_text() == "first second"
 
 
 FAILING_STEPS = """

@@ -304,6 +304,17 @@ def test_a_broken_file_is_refused_by_name(tmp_path, scan, rest, fault):
         scan(lone(tmp_path, start + rest()))
 
 
+@pytest.mark.parametrize("chunk_bytes", [1, 30, 1 << 18])
+@pytest.mark.parametrize("bad", [b'{"id" 2}', b'{"a": "caf\xe9"}', b'{"a": "\\ud800"}', b',{"id": 1}'])
+def test_a_broken_item_is_named_in_whichever_block_it_lies(tmp_path, monkeypatch, chunk_bytes, bad):
+    monkeypatch.setattr(large_json, "_CHUNK_BYTES", chunk_bytes)
+    for position in range(1, 7):
+        items = [bad if number == position else '{"é": [{}, 1]}'.encode() for number in range(1, 7)]
+        path = put(tmp_path / "x.json", b'{"a": [' + b", ".join(items) + b"]}")
+        with pytest.raises(DataError, match=f'at item {position} of "a"'):
+            list(large_json.LargeJson(str(path), "x.json", ("a",)).items("a"))
+
+
 def test_no_damage_to_a_file_crashes_the_scan(tmp_path, scan):
     posed = {"id": 3, "name": "cat", "keypoints": ["a", "b"], "skeleton": [[1, 2]], "supercategory": "x"}
     annotations = [

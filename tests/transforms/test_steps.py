@@ -193,6 +193,25 @@ def test_planned_shards_are_even_consecutive_runs_of_the_hash_order(job, count, 
     assert shards == [{next(order) for _ in shard} for shard in shards]
 
 
+@pytest.mark.parametrize(
+    ("workers", "image_bytes", "options", "parts"),
+    [
+        (2, 100, {}, 2),
+        (16, 100, {}, 3),  # No part is much under a thousand samples.
+        (2, 100, {"samples_per_shard": 1500}, 1),
+        (2, 50_000, {}, 1),
+        (2, 100, {"formats": ("tfrecord", "parquet")}, 1),
+    ],
+)
+def test_only_a_shard_of_many_small_samples_is_cut_for_idle_workers(
+    job, workers, image_bytes, options, parts
+):
+    job = dataclasses.replace(with_options(job, **options), workers=workers)
+    samples = [sample(number)._replace(image=Blob("x", 0, image_bytes)) for number in range(3000)]
+    [plan] = run(PlanShards(job), samples, "plan")
+    assert plan.parts_per_shard == {"train": parts}
+
+
 @given(
     sizes=st.lists(st.integers(1, 3000), min_size=1, max_size=80),
     room=st.integers(1, 20_000),

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import math
 import struct
 from collections.abc import Iterable, Mapping, Sequence
@@ -122,7 +123,7 @@ def _check(row: ObjectRow, position: int) -> _CheckedRow:
         mask = [polygon for polygon in polygons if len(polygon) >= _LEAST_POLYGON]
         num_short_polygons = len(polygons) - len(mask)
         if polygons:
-            polygon_box = _box_around([number for polygon in polygons for number in polygon])
+            polygon_box = _box_around(list(itertools.chain(*polygons)))
             if box is None:
                 box = polygon_box
 
@@ -140,7 +141,7 @@ def _check(row: ObjectRow, position: int) -> _CheckedRow:
         fields["id"] = row.id
     number = row.id if has_plain_id else NO_ID
     packed = _ROW.pack(left, top, right, bottom, area, number, row.iscrowd, position, row.line, *polygon_box)
-    details = ObjectDetails(mask, _fields_text(fields))
+    details = ObjectDetails(mask, _fields_text(fields) if fields else "")
     return _CheckedRow(_class_name(row.name), packed, keypoints, details, num_short_polygons)
 
 

@@ -60,8 +60,10 @@ def _message(lists: Mapping[str, ValueList]) -> Any:
     for name in sorted(lists):
         kind, values = lists[name]
         value_list = getattr(example.features.entries.add(key=name).value, kind)
-        value_list.SetInParent()  # An empty list still says of which kind it is.
-        value_list.value.extend(values)
+        if values:
+            value_list.value.extend(values)
+        else:
+            value_list.SetInParent()  # An empty list still says of which kind it is.
     return example
 
 

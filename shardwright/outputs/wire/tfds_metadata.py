@@ -155,9 +155,7 @@ def _check_dataset_info(dataset: Manifest, data: bytes) -> Iterator[str]:
 def _check_features(schema: Schema, data: bytes) -> Iterator[str]:
     features = dict(_leaves(json.loads(data)))
     names = [column.tfds_name or column.name for column in schema.columns]
-    expected = sorted(
-        names + [bbox_name(column) for column in schema.columns if column.type is ColumnType.BOX]
-    )
+    expected = sorted(names + [bbox_name(column) for column in schema.box_columns])
     if sorted(features) != expected:
         yield f"lists the features {sorted(features)}, not {expected}"
         return

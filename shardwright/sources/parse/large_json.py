@@ -1,7 +1,8 @@
 """A JSON object that is too large to load, whose lists are read item by item.
 
 A first pass looks only at brackets and quotes. It finds where each list lies and holds the file to the
-limits, several times faster than parsing would. ijson then parses just the lists that are asked for.
+limits, several times faster than parsing would. Only the lists that are asked for are then parsed, a block
+at a time.
 """
 
 import codecs
@@ -12,8 +13,8 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, BinaryIO, NamedTuple, cast
 
-import ijson
 import numpy as np
+import orjson
 
 from shardwright import storage
 from shardwright.errors import DataError
@@ -24,6 +25,7 @@ from shardwright.text import printable, shorten
 _CHUNK_BYTES = 1 << 18
 _KEY_ROOM = 200
 _KEY_BEFORE_A_LIST = re.compile(rb'"(\w+)"\s*:\s*\Z')
+_BEFORE_AN_ITEM = re.compile(r"\s*[\[,]\s*")
 _IS_MARK = bytes(byte in b'"[]{}' for byte in range(256))
 _DEPTH_STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)])
 _STRING_OR_NON_NUMBER = re.compile(rb'("(?:[^"\\]|\\.)*+")|NaN|-?Infinity')
@@ -69,23 +71,21 @@ class LargeJson:
 
     def items(self, key: str) -> Iterator[Any]:
         """A list's items. NaN and Infinity, which Python writes and JSON lacks, come as None."""
-        if key not in self:
-            return
-        items = ijson.sendable_list()
-        parser = ijson.items_coro(items, "item", use_float=True)
+        last_block = len(self._cuts.get(key, ())) - 1
         count = 0
-        try:
-            for block in self.blocks(key):
-                if b"NaN" in block or b"Infinity" in block:
-                    block = _STRING_OR_NON_NUMBER.sub(lambda found: found.group(1) or b"null", block)
-                parser.send(block)
-                yield from items
-                count += len(items)
-                items.clear()
-            parser.close()
-        except (ijson.JSONError, UnicodeError) as error:
-            place = f'item {count + len(items) + 1} of "{key}"'
-            raise self._fault(f"is not valid JSON in UTF-8, at {place} ({_first_line(error)})") from None
+        for number, block in enumerate(self.blocks(key), 1):
+            if b"NaN" in block or b"Infinity" in block:
+                block = _STRING_OR_NON_NUMBER.sub(lambda found: found.group(1) or b"null", block)
+            # A later block starts with a comma, so a filler item goes before it.
+            num_fillers = 0 if number == 1 else 1
+            text = b"[0" * num_fillers + block + (b"" if number == last_block else b"]")
+            try:
+                items = orjson.loads(text)[num_fillers:]
+            except orjson.JSONDecodeError as error:
+                place = f'item {count + _count_sound_items(text, error) - num_fillers + 1} of "{key}"'
+                raise self._fault(f"is not valid JSON in UTF-8, at {place} ({shorten(error.msg)})") from None
+            yield from items
+            count += len(items)
 
     def _outline(self, keys: Collection[str]) -> None:
         cuts: list[int] = []  # Of the top-level value that is open.
@@ -187,6 +187,13 @@ def _key_of_list(text: bytes, position: int) -> str:
     return found.group(1).decode() if found and text[position] == ord("[") else ""
 
 
-def _first_line(error: Exception) -> str:
-    message = error.args[0] if error.args and isinstance(error.args[0], bytes) else str(error).encode()
-    return shorten(message.partition(b"\n")[0].decode(errors="replace").rstrip("."))
+def _count_sound_items(list_text: bytes, error: orjson.JSONDecodeError) -> int:
+    """How many of a list's items come before its fault. A byte outside UTF-8 gives no position."""
+    text = list_text.decode(errors="replace")
+    text = text[: error.pos or text.find("\ufffd")]
+    count = end = 0
+    with contextlib.suppress(ValueError):
+        while gap := _BEFORE_AN_ITEM.match(text, end):
+            _, end = json.JSONDecoder().raw_decode(text, gap.end())
+            count += 1
+    return count
