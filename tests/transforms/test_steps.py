@@ -21,6 +21,7 @@ from shardwright import DataError, UsageError
 from shardwright.dataset.sample import Reject
 from shardwright.features.classes import class_warnings, sort_classes
 from shardwright.options import parse_options
+from shardwright.outputs import output_named
 from shardwright.pipelines import open_job, publish_job
 from shardwright.storage import Blob
 from shardwright.transforms import (
@@ -206,7 +207,8 @@ def test_planned_shards_are_even_consecutive_runs_of_the_hash_order(job, count, 
 def test_only_a_shard_of_many_small_samples_is_cut_for_idle_workers(
     job, workers, image_bytes, options, parts
 ):
-    job = dataclasses.replace(with_options(job, **options), workers=workers)
+    job = with_options(job, **options)
+    job = dataclasses.replace(job, workers=workers, outputs=tuple(map(output_named, job.options.formats)))
     samples = [sample(number)._replace(image=Blob("x", 0, image_bytes)) for number in range(3000)]
     [plan] = run(PlanShards(job), samples, "plan")
     assert plan.parts_per_shard == {"train": parts}
