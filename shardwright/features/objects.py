@@ -24,9 +24,9 @@ from shardwright.features.spatial import fitting
 from shardwright.features.spatial.details import DetailTexts, unpack_details
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.keypoints import keypoint_settings
-from shardwright.features.spatial.moving import draw_runs, move_objects, swap_sides
+from shardwright.features.spatial.moving import draw_masks, move_objects, swap_sides
 from shardwright.features.spatial.packed import PackedObjects, join_boxes
-from shardwright.features.spatial.rle import column_runs
+from shardwright.features.spatial.rle import mask_edges
 from shardwright.features.spatial.rows import ObjectRow, pack_objects
 from shardwright.features.spatial.to_source import TO_SOURCE, matrix_back
 from shardwright.geometry import SizeWH, View
@@ -283,10 +283,10 @@ class Objects(FeatureWithClasses):
             objects = move_objects(objects, view, self.flip_indexes)
         if masks:
             positions = objects.pop("positions").tolist()
-            width, height = view.padded_size_wh
-            objects["masks"] = np.zeros((len(positions), height, width), np.uint8)
-            for drawn, position in zip(objects["masks"], positions if self.has_masks else ()):
-                draw_runs(column_runs(orjson.loads(stored[MASKS][position]), size_wh), size_wh, view, drawn)
+            shapes: list[Any] = [
+                orjson.loads(stored[MASKS][position]) if self.has_masks else [] for position in positions
+            ]
+            objects["masks"] = draw_masks(mask_edges(shapes, size_wh), view)
         return objects
 
     def draw(self, stored: Values, canvas: Canvas) -> None:

@@ -74,7 +74,8 @@ def _drop_filler(rgbx: np.ndarray, rgb: np.ndarray) -> None:
     """
     height, width, _ = rgb.shape
     overlapping = np.ndarray((height - 1, width), np.uint32, rgb, strides=(3 * width, 3))
-    overlapping[:] = rgbx.view(np.uint32)[:-1, :, 0]
+    # From a mirrored image, NumPy would call `memmove` for each pixel: four times the cost of a copy first.
+    overlapping[:] = np.ascontiguousarray(rgbx.view(np.uint32)[:-1, :, 0])
     rgb[-1] = rgbx[-1, :, :3]  # The last pixel has no room for a fourth byte.
 
 

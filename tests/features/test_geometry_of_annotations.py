@@ -22,8 +22,8 @@ from shardwright.features.spatial.keypoints import flip_indexes_from
 from shardwright.features.spatial.mask_classes import MaskReading
 from shardwright.features.spatial.mask_reading import MaskFile
 from shardwright.features.spatial.masks import prepare_mask
-from shardwright.features.spatial.moving import draw_runs, move_mask
-from shardwright.features.spatial.rle import checked_rle, column_runs, to_rle
+from shardwright.features.spatial.moving import draw_masks, move_mask
+from shardwright.features.spatial.rle import checked_rle, mask_edges, to_rle
 from shardwright.features.spatial.rows import ObjectRow, pack_objects
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.features.spatial.to_source import to_source
@@ -260,16 +260,27 @@ def test_sides_are_paired_by_name():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_mask_drawn_from_its_runs_equals_the_whole_mask_moved(seed):
+def test_masks_drawn_from_their_runs_equal_the_whole_masks_moved(seed):
     chance = np.random.default_rng(seed)
     for _ in range(100):
         width, height, new_width, new_height = chance.integers(2, 70, 4).tolist()
-        mask = (chance.random((height, width)) < chance.choice([0, 0.01, 0.5, 0.99, 1])).astype(np.uint8)
-        mask[:, : chance.integers(width)] = chance.integers(2)
+        masks = np.zeros((chance.integers(5), height, width), np.uint8)
+        for mask in masks:
+            mask[:] = chance.random((height, width)) < chance.choice([0, 0.01, 0.5, 0.99, 1])
+            mask[:, : chance.integers(width)] = chance.integers(2)
         left, top = int(chance.integers(width)), int(chance.integers(height))
         view = View.of((width, height)).cropped(left, top, (width - left, height - top))
         view = view.turned(Turn.from_exif(chance.integers(1, 9))).resized((new_width, new_height))
         view = view.padded_to((73, 71))
-        drawn = np.zeros((71, 73), np.uint8)
-        draw_runs(column_runs(to_rle(mask), (width, height)), (width, height), view, drawn)
-        assert (drawn == move_mask(mask, view, fill=0)).all()
+        shapes = [to_rle(mask) if mask.any() or chance.integers(2) else [] for mask in masks]
+        drawn = draw_masks(mask_edges(shapes, (width, height)), view)
+        assert np.array_equal(drawn, move_mask(masks, view, fill=0))
+
+
+@pytest.mark.parametrize("counts", ["", "1", "444", "4P", "~"])
+@pytest.mark.parametrize("place", range(3))
+def test_one_damaged_mask_among_sound_ones_is_refused(counts, place):
+    shapes = [to_rle(np.eye(2, dtype=np.uint8))] * 3
+    shapes[place] = {"size": [2, 2], "counts": counts}
+    with pytest.raises(ValueError, match="do not add up"):
+        mask_edges(shapes, (2, 2))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from shardwright.features.spatial.moving import draw_runs, picture_corners
-from shardwright.features.spatial.rle import Rle, column_runs, to_rle
+from shardwright.features.spatial.moving import draw_masks, picture_corners
+from shardwright.features.spatial.rle import Rle, mask_edges, to_rle
 from shardwright.geometry import NO_PADDING, View
 
 # Nearer to 0, JSON writers use exponents, and each in its own way. No mask shows so small a step.
@@ -89,6 +89,5 @@ def _moved_rle(rle: Rle, view: View) -> Rle:
     height, width = rle["size"]
     if view == View.of((width, height)):
         return rle
-    moved = np.zeros(view.padded_size_wh[::-1], np.uint8, order="F")
-    draw_runs(column_runs(rle, (width, height)), (width, height), view, moved)
+    [moved] = draw_masks(mask_edges([rle], (width, height)), view)
     return to_rle(moved)

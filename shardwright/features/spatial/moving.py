@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardwright.geometry import SizeWH, View
+from shardwright.features.spatial.rle import MaskEdges
+from shardwright.geometry import MIRROR, View
 
 _LEAST_SIDE = 0.001  # In pixels. Less might be no side at all in 32 bits.
 _LEAST_SIDE_AFTER_A_CUT = 1
@@ -69,30 +70,41 @@ def move_mask(mask: np.ndarray, view: View, fill: int) -> np.ndarray:
     return moved
 
 
-def draw_runs(runs: np.ndarray, size_wh: SizeWH, view: View, canvas: np.ndarray) -> None:
-    """What `move_mask` makes of an instance mask, with no work spent on the columns that it leaves empty.
+def draw_masks(edges: MaskEdges, view: View) -> np.ndarray:
+    """What `move_mask` makes of instance masks, as uint8 (N, H, W). They are never drawn at their own size.
 
-    Args:
-        runs: From `column_runs`.
-        size_wh: Of the mask.
-        view: Of an image of that size.
-        canvas: All 0, in the view's padded size.
+    Example:
+        draw_masks(mask_edges(segmentations, (640, 480)), View.of((640, 480)).resized((320, 240)))
     """
-    if len(runs) < 2:
-        return
+    positions, num_masks, (source_width, source_height) = edges
     width, height = view.unturned_size_wh
-    rows = _nearest(view.box.top, view.box.height, height, limit=size_wh[1])
-    columns = _nearest(view.box.left, view.box.width, width, limit=size_wh[0])
+    rows = _nearest(view.box.top, view.box.height, height, limit=source_height)
+    columns = _nearest(view.box.left, view.box.width, width, limit=source_width)
+    if view.turn.mirrors_x and not view.turn.swaps_axes:  # Far quicker than to mirror the pixels.
+        columns = columns[::-1]
+        view = view._replace(turn=view.turn.then(MIRROR))
 
-    # Where each run ends, counted from the first column that has a 1, once only `rows` are left of each.
-    end_columns, end_rows = np.divmod(runs.cumsum()[: len(runs) // 2 * 2], size_wh[1])
-    first, last = end_columns[0], end_columns[-1]
-    ends = (end_columns - first) * height + rows.searchsorted(end_rows)
-    lengths = np.diff(ends, prepend=0, append=(last - first + 1) * height)
-    drawn_columns = np.repeat(np.arange(len(lengths)).astype(np.uint8) % 2, lengths).reshape(-1, height)
+    # The edges in the source's column that each of the result's columns shows, for all masks at once.
+    tops = (np.add.outer(np.arange(num_masks) * source_width, columns) * source_height).ravel()
+    first_edges = positions.searchsorted(tops)
+    counts = positions.searchsorted(tops + source_height) - first_edges
+    owners = np.repeat(np.arange(len(tops)), counts)
+    shown = positions[np.arange(len(owners)) + (first_edges - counts.cumsum() + counts)[owners]]
+    edge_rows = rows.searchsorted(np.arange(source_height))[shown - tops[owners]]
 
-    start, stop = columns.searchsorted((first, last + 1))
-    _unturned(canvas, view)[:, start:stop] = drawn_columns[columns[start:stop] - first].T
+    # A pixel is 1 if an odd number of edges lie at or above it. XOR counts them, in eight columns at a time.
+    drawn = np.zeros((num_masks, height + 1, width + -width % 8), np.uint8)
+    drawn[:, 0, :width] = first_edges.reshape(num_masks, width) % 2
+    mask_numbers, edge_columns = np.divmod(owners, width)
+    np.bitwise_xor.at(
+        drawn.ravel(), np.ravel_multi_index((mask_numbers, edge_rows, edge_columns), drawn.shape), np.uint8(1)
+    )
+    np.bitwise_xor.accumulate(drawn.view(np.uint64), axis=1, out=drawn.view(np.uint64))
+
+    padded_width, padded_height = view.padded_size_wh
+    masks = np.zeros((num_masks, padded_height, padded_width), np.uint8)
+    _unturned(masks, view)[:] = drawn[:, :height, :width]
+    return masks
 
 
 def _unturned(canvas: np.ndarray, view: View) -> np.ndarray:

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from shardwright.errors import BadAnnotation
-from shardwright.features.spatial.moving import draw_runs
-from shardwright.features.spatial.rle import Rle, column_runs, to_rle
+from shardwright.features.spatial.moving import draw_masks
+from shardwright.features.spatial.rle import Rle, mask_edges, to_rle
 from shardwright.features.spatial.rows import ObjectRow
 from shardwright.geometry import SizeWH, View
 from shardwright.limits import MAX_PIXELS
@@ -142,9 +142,8 @@ def _merged(painted: list[Shape], polygons: list[list[float]], size_wh: SizeWH |
         raise ValueError("a mask needs the file's imageWidth and imageHeight")
     if any(abs(number) > 2 * max(size_wh) for polygon in polygons for number in polygon):
         raise ValueError("a polygon reaches far outside the image")
-    drawn = np.zeros(size_wh[::-1], np.uint8)
-    runs = column_runs([polygon for polygon in polygons if len(polygon) >= 6], size_wh)
-    draw_runs(runs, size_wh, View.of(size_wh), drawn)
+    edges = mask_edges([[polygon for polygon in polygons if len(polygon) >= 6]], size_wh)
+    [drawn] = draw_masks(edges, View.of(size_wh))
     whole = Image.fromarray(drawn)
     for shape in painted:
         left, top, _, _ = _box_around(shape.points)
