@@ -304,6 +304,21 @@ def test_a_broken_file_is_refused_by_name(tmp_path, scan, rest, fault):
         scan(lone(tmp_path, start + rest()))
 
 
+@pytest.mark.parametrize("name", ["_annotations.coco.json", "instances_val2017.json"])
+@pytest.mark.parametrize("content", [b"", b'{"info": {"year": "20', bytes(100)])
+@pytest.mark.parametrize("has_sound_file", [True, False])
+def test_a_file_with_cocos_name_that_ends_before_its_lists_is_refused(
+    tmp_path, scan, name, content, has_sound_file
+):
+    for split in ("train", "valid"):
+        put(tmp_path / f"raw/{split}/a.jpg", encoded(picture(0)))
+    if has_sound_file:
+        put(tmp_path / "raw/train/_annotations.coco.json", json.dumps(coco()))
+    put(tmp_path / "raw/valid" / name, content)
+    with pytest.raises(DataError, match=f"^valid/{name} is not valid JSON: it is cut short"):
+        scan(tmp_path / "raw")
+
+
 @pytest.mark.parametrize("chunk_bytes", [1, 30, 1 << 18])
 @pytest.mark.parametrize("bad", [b'{"id" 2}', b'{"a": "caf\xe9"}', b'{"a": "\\ud800"}', b',{"id": 1}'])
 def test_a_broken_item_is_named_in_whichever_block_it_lies(tmp_path, monkeypatch, chunk_bytes, bad):

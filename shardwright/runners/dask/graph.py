@@ -9,6 +9,7 @@ import dask.bag
 from dask.bag import Bag
 from dask.bag.core import groupby_tasks
 from dask.delayed import Delayed
+from dask.graph_manipulation import wait_on
 
 from shardwright.runners.dask.blocks import of_output, without_keys
 from shardwright.runners.dask.tasks import DaskRun, StageTask, run_stage
@@ -71,7 +72,8 @@ def _shuffled(blocks: Bag, num_partitions: int) -> Bag:
         hash=int,
         max_branch=_MOST_PARTITIONS_IN_ONE_ROUND,
     )
-    return groups.map_partitions(without_keys)
+    # Else a worker may start a long task before its last short ones of the shuffle, for which another idles.
+    return wait_on(groups.map_partitions(without_keys), split_every=False)
 
 
 def _widened(bag: Bag, width: int) -> Bag:

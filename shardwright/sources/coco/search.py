@@ -1,6 +1,7 @@
 """Finding the COCO files of a SOURCE."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from shardwright.text import printable
 _USUAL_STEMS = (
     *("_annotations.coco", "annotations", "annotation", "instances", "instances_default"),
     *("coco", "labels", "result", "dataset", "train", "val", "valid", "test"),
+)
+_COCOS_OWN_NAME = re.compile(
+    r"(_annotations\.coco|(instances|person_keypoints|captions)_((train|val)20\d\d|default))\.json"
 )
 _FIRST_OF_A_FOLDER = 8
 _NAME_WORDS = ("annotation", "coco", "instances", "keypoints", "captions")
@@ -102,8 +106,12 @@ def _likely_in_folder(sizes: Mapping[str, int]) -> list[str]:
 
 
 def _likely(sizes: Mapping[str, int]) -> list[str]:
-    paths = sorted(path for path, size in sizes.items() if size > 0)
-    return [path for path, head in zip(paths, _heads(paths, sizes)) if head and may_be_coco(head)]
+    """Those that start as COCO's do. A name that only COCO's have will do too: that file may be cut short."""
+    named = [path for path in sizes if _COCOS_OWN_NAME.fullmatch(storage.name(path))]
+    paths = sorted(path for path, size in sizes.items() if size > 0 and path not in named)
+    return sorted(
+        named + [path for path, head in zip(paths, _heads(paths, sizes)) if head and may_be_coco(head)]
+    )
 
 
 def _heads(paths: list[str], sizes: Mapping[str, int]) -> Iterator[bytes | None]:
