@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from shardwright.geometry import MIRROR, Turn, View
 from shardwright.images.resize import render, render_into
+from shardwright.images.scratch import DECODED
 
 ORIENTATIONS = range(1, 9)
 EXIF_ORIENTATION = 0x0112
@@ -113,3 +114,13 @@ def test_a_shrunk_source_shows_the_spot_in_the_same_place(orientation):
 def test_no_step_can_follow_padding():
     with pytest.raises(ValueError, match="last step"):
         View.of((4, 4)).padded_to((6, 6)).turned(MIRROR)
+
+
+def test_reused_memory_gives_the_pixels_of_new_memory_over_many_shapes():
+    chance = np.random.default_rng(0)
+    for _ in range(1500):  # More shapes than are kept, and many of them again.
+        source_wh, size_wh = map(tuple, chance.integers(2, 22, (2, 2)).tolist())
+        canvas = DECODED.image(source_wh, 4)
+        canvas[:] = chance.integers(0, 256, canvas.shape)
+        view = View.of(source_wh).resized(size_wh)
+        assert np.array_equal(render(canvas, view)[..., :3], render(canvas[..., :3].copy(), view))

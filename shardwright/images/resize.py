@@ -7,6 +7,7 @@ import PIL.Image
 
 from shardwright.geometry import NO_PADDING, Box, SizeWH, View
 from shardwright.images.recipe import Filter
+from shardwright.images.scratch import DECODED, RESIZED
 
 try:
     import cykooz_resizer as simd
@@ -22,7 +23,7 @@ _thread = threading.local()
 
 
 def render(pixels: np.ndarray, view: View, filter: Filter = "lanczos") -> np.ndarray:
-    """What a view shows of its source's pixels. The result may share their memory, in any strides."""
+    """What a view shows of its source's pixels. The result may share their memory, or that of `resize`."""
     if view.is_plain_crop:
         left, top, width, height = view.box
         pixels = pixels[int(top) : int(top + height), int(left) : int(left + width)]
@@ -84,7 +85,8 @@ def resize(
 ) -> np.ndarray:
     """An RGB array, or the `box` of it, at another size. The GIL is released meanwhile.
 
-    A fourth channel is filler, which SIMD is faster with. The result may keep it.
+    A fourth channel is filler, which SIMD is faster with. The result may keep it, and is then
+    overwritten by this thread's next.
     """
     height, width, channels = pixels.shape
     new_width, new_height = size_wh
@@ -105,9 +107,9 @@ def resize(
     options = _thread.options[filter]
     options.crop_box = simd.CropBox(left, top, box_width, box_height)
     if channels == 4 and _resizer_knows_pillow():
-        result = np.empty((new_height, new_width, 4), np.uint8)
-        source_image = _sharing_memory(np.ascontiguousarray(pixels))
-        _thread.resizer.resize_pil(source_image, _sharing_memory(result), options)
+        result = RESIZED.image(size_wh, channels)
+        source_image = DECODED.as_pillow(np.ascontiguousarray(pixels))
+        _thread.resizer.resize_pil(source_image, RESIZED.as_pillow(result), options)
         return result
     pixel_type = simd.PixelType.U8x4 if channels == 4 else simd.PixelType.U8x3
     source = simd.ImageData(width, height, pixel_type, pixels.tobytes())
@@ -119,9 +121,3 @@ def resize(
 def _resizer_knows_pillow() -> bool:
     """The resizer copies whatever it is given but Pillow's images, whose C structure it must know."""
     return PIL.__version__.partition(".")[0] in ("12", "13")
-
-
-def _sharing_memory(pixels: np.ndarray) -> PIL.Image.Image:
-    height, width, _ = pixels.shape
-    # To Pillow and the resizer, CMYK is any four channels with no alpha among them.
-    return PIL.Image.frombuffer("CMYK", (width, height), pixels, "raw", "CMYK", 0, 1)

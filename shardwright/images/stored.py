@@ -6,7 +6,6 @@ These images have passed a build, so they are upright and plain. `prepare.py` ha
 import io
 import math
 import struct
-import threading
 
 import numpy as np
 import simplejpeg
@@ -14,16 +13,14 @@ import simplejpeg
 from shardwright.geometry import NO_TURN, SizeWH, View
 from shardwright.images.regions import PixelRegion, decode_region
 from shardwright.images.resize import FILTER_RADII, Filter, render_into
+from shardwright.images.scratch import DECODED
 
 UNDECODABLE = (ValueError, OSError, SyntaxError)
 """What the decoders raise for a bad image."""
 
-_LARGEST_SCRATCH_BYTES = 8 << 20
 _LEAST_PIXELS_TO_SHRINK = 1_000_000  # Under a filter other than Lanczos.
 _CHROMA_RADIUS = 2  # A pixel's colour is blended with that of the next two.
 _FRAME_HEADER_START = b"\xff\xc0\x00\x11\x08"  # Of a baseline colour JPEG. Its height and width follow.
-
-_thread = threading.local()
 
 
 def decode(data: bytes, encoding: str) -> np.ndarray:
@@ -59,7 +56,7 @@ def decode_view(
         view = view.of_shrunk_source(factor)
     # With a fourth channel of filler, the resizer works on the decoder's own memory, and twice as fast.
     channels = "RGB" if view.is_plain_crop and view.turn == NO_TURN else "RGBX"
-    canvas = _scratch_image(shrunk_size(stored_wh, factor), len(channels))
+    canvas = DECODED.image(shrunk_size(stored_wh, factor), len(channels))
     region = _region_for(view, filter)
     if not decode_region(data, region, factor, canvas):
         if factor > 1:
@@ -71,7 +68,7 @@ def decode_view(
 
 def decode_shrunk(data: bytes, encoding: str, stored_wh: SizeWH, factor: int) -> np.ndarray:
     """The whole image as RGBX, at a `shrink_factor`. This thread's next decode overwrites it."""
-    canvas = _scratch_image(shrunk_size(stored_wh, factor), 4)
+    canvas = DECODED.image(shrunk_size(stored_wh, factor), 4)
     if encoding != "jpeg":
         canvas[..., :3] = decode(data, encoding)
     elif factor > 1:
@@ -132,14 +129,3 @@ def _decode_top_rows(data: bytes, rows: int, channels: str, canvas: np.ndarray) 
     struct.pack_into(">H", shorter, header_offset + len(_FRAME_HEADER_START), rows)
     # Strict mode would refuse the rows left over. The reader has checked these bytes against their hash.
     simplejpeg.decode_jpeg(shorter, channels, buffer=canvas, strict=False)
-
-
-def _scratch_image(size_wh: SizeWH, channels: int) -> np.ndarray:
-    """In this thread's own buffer: it stays in the CPU's cache, where new memory would fault page by page."""
-    width, height = size_wh
-    size = width * height * channels
-    if size > _LARGEST_SCRATCH_BYTES:
-        return np.empty((height, width, channels), np.uint8)
-    if not hasattr(_thread, "scratch") or len(_thread.scratch) < size:
-        _thread.scratch = np.empty(size, np.uint8)
-    return np.ndarray((height, width, channels), np.uint8, _thread.scratch)
