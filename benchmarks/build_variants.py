@@ -9,6 +9,7 @@ import harness
 from harness import build_command, fresh, measure, ratio
 
 from shardwright.outputs import all_outputs
+from shardwright.runners.launch import ALLOCATOR
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
@@ -20,7 +21,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="any folder of JPEG photos")
     parser.add_argument("--count", type=int, default=20_000)
     options = parser.parse_args()
-    with harness.scratch(options) as folder, dask_cluster.cluster(folder) as address:
+    with harness.scratch(options) as folder, dask_cluster.cluster(folder, ALLOCATOR) as address:
         source = corpus.repeated(options.photos, folder / "photos", options.count)
 
         def build(*flags: object) -> harness.Run:
