@@ -210,6 +210,7 @@ def test_workers_get_every_dependency_that_their_image_lacks():
     required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     in_the_image = {"apache-beam", "numpy", "protobuf", "pyarrow", "pyyaml"}
     launcher_only = {"filelock", "importlib-resources", "jinja2", "rich", "tensorflow-datasets"}
+    of_other_runners = {"cloudpickle"}
 
     def names(requirements):
         return {re.match(r"[\w-]+", text)[0].lower().replace("_", "-") for text in requirements}
@@ -217,7 +218,7 @@ def test_workers_get_every_dependency_that_their_image_lacks():
     staged = names(
         staging._requirements([*staging._WORKER_LIBRARIES, *output_named("arrayrecord").libraries])
     )
-    assert names(required) - in_the_image - launcher_only - staged == set()
+    assert names(required) - in_the_image - launcher_only - of_other_runners - staged == set()
 
 
 def test_templates_are_written_and_not_run(dataflow, gcs, tmp_path):
