@@ -45,7 +45,9 @@ def is_current(new: Manifest, target: str) -> bool:
     try:
         old = manifest.load(target)
     except MissingFileError:
-        if next(storage.list_dir(target), None) is None:
+        # A bucket may go on listing folders whose files were deleted.
+        contents = storage.walk(target) if storage.is_url(target) else storage.list_dir(target)
+        if next(contents, None) is None:
             return False
         raise DataError(
             f"{target} holds files that are no complete shardwright dataset. {WAYS_PAST_A_VERSION}"

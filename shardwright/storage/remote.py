@@ -240,12 +240,23 @@ def move_all(moves: Sequence[tuple[str, str]]) -> None:
 
 
 def remove(path: str) -> None:
-    def files(folder: str) -> Iterator[str]:
-        for entry in list_dir(folder):
-            yield from files(join(folder, entry.name)) if entry.is_dir else [join(folder, entry.name)]
+    entries = list(list_dir(path))
+    if entries:
+        _remove_folder(path, entries)
+    else:
+        _delete(path)
 
-    def delete(file: str) -> None:
-        with contextlib.suppress(MissingFileError):
-            call("delete", file, lambda fs: fs._rm_file(file))
 
-    concurrently(delete, list(files(path)) or [path])
+def _remove_folder(folder: str, entries: list[Entry]) -> None:
+    concurrently(_delete, [join(folder, entry.name) for entry in entries if not entry.is_dir])
+    for subfolder in (join(folder, entry.name) for entry in entries if entry.is_dir):
+        _remove_folder(subfolder, list(list_dir(subfolder)))
+    # Some stores, such as SeaweedFS, go on listing an emptied folder, and TFDS would take it for a version.
+    # The others have no such key, so a refusal is no fault.
+    with contextlib.suppress(StorageError):
+        _delete(f"{folder.rstrip('/')}/")
+
+
+def _delete(key: str) -> None:
+    with contextlib.suppress(MissingFileError):
+        call("delete", key, lambda fs: fs._rm_file(key))

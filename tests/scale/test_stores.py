@@ -54,6 +54,27 @@ print(json.dumps([entry.name for entry in storage.list_dir("s3://data/pages")] =
     assert with_storage(s3, code)
 
 
+def test_a_removed_folder_is_not_listed_by_a_store_that_keeps_empty_ones(s3):
+    code = """
+for path in ("1.0.0/a", "2.0.0/a", "2.0.0/index/deep/b", "2.0.0/webdataset/c", "2.0.0-rc/a"):
+    storage.write(f"s3://data/removed/{path}", b"x")
+storage.remove("s3://data/removed/2.0.0")
+print(json.dumps(sorted(entry.name for entry in storage.list_dir("s3://data/removed"))))
+"""
+    assert with_storage(s3, code) == ["1.0.0", "2.0.0-rc"]
+
+
+def test_empty_folders_in_a_bucket_are_no_version(s3, local):
+    raw, options, digest = local
+    code = """
+storage.write("s3://data/emptied/pets/1.0.0/index/a", b"x")
+storage.remove("s3://data/emptied/pets/1.0.0/index/a")
+print(json.dumps([entry.name for entry in storage.list_dir("s3://data/emptied/pets/1.0.0")]))
+"""
+    assert with_storage(s3, code) == ["index"]
+    assert cli_json("build", raw, "s3://data/emptied", *options, env=s3)["digest"] == digest
+
+
 def test_gcs_listings_follow_their_page_tokens():
     def answer(method, path, headers, body):
         last = "pageToken=second" in path
@@ -102,7 +123,6 @@ print(0)
 """
 
 
-@pytest.mark.slow
 def test_after_a_kill_while_objects_are_copied_clean_or_a_rerun_brings_the_earlier_version_back(
     s3, local, tmp_path
 ):
@@ -112,7 +132,9 @@ def test_after_a_kill_while_objects_are_copied_clean_or_a_rerun_brings_the_earli
     build = ("build", raw, out, *options, "--workers", 1, "--version", "2.0.0")
 
     def versions():
-        return sorted({name.partition("/")[0] for name in names_under(s3, f"{out}/pets")})
+        """As TFDS finds them: a folder counts, even if it is empty."""
+        code = "print(json.dumps(sorted(entry.name for entry in storage.list_dir(sys.argv[1]))))"
+        return with_storage(s3, code, f"{out}/pets")
 
     def kill_while_copying():
         copying, copies = threading.Event(), itertools.count()
