@@ -240,20 +240,31 @@ def move_all(moves: Sequence[tuple[str, str]]) -> None:
 
 
 def remove(path: str) -> None:
-    entries = list(list_dir(path))
-    if entries:
-        _remove_folder(path, entries)
-    else:
+    files: list[str] = []
+    folders_by_depth: dict[int, list[str]] = defaultdict(list)
+
+    def collect(folder: str, depth: int) -> None:
+        for entry in list_dir(folder):
+            child = join(folder, entry.name)
+            if entry.is_dir:
+                folders_by_depth[depth].append(child)
+                collect(child, depth + 1)
+            else:
+                files.append(child)
+
+    collect(path, 0)
+    if not files and not folders_by_depth:
         _delete(path)
+        return
+    concurrently(_delete, files)
+    for depth in sorted(folders_by_depth, reverse=True):
+        concurrently(_delete_emptied_folder, folders_by_depth[depth])
+    _delete_emptied_folder(path)
 
 
-def _remove_folder(folder: str, entries: list[Entry]) -> None:
-    concurrently(_delete, [join(folder, entry.name) for entry in entries if not entry.is_dir])
-    for subfolder in (join(folder, entry.name) for entry in entries if entry.is_dir):
-        _remove_folder(subfolder, list(list_dir(subfolder)))
-    # Some stores, such as SeaweedFS, go on listing an emptied folder, and TFDS would take it for a version.
-    # The others have no such key, so a refusal is no fault.
-    with contextlib.suppress(StorageError):
+def _delete_emptied_folder(folder: str) -> None:
+    """Some stores, such as SeaweedFS, go on listing it, and TFDS would take it for a version."""
+    with contextlib.suppress(StorageError):  # Most stores have no such key, so a refusal is no fault.
         _delete(f"{folder.rstrip('/')}/")
 
 
