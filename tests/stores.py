@@ -28,3 +28,9 @@ def names_under(environment, url):
     return with_storage(
         environment, "print(json.dumps([name for name, _ in storage.walk(sys.argv[1])]))", url
     )
+
+
+def entries_in(environment, url):
+    """The names one level down. Unlike `names_under`, it shows a folder that is empty."""
+    code = "print(json.dumps(sorted(entry.name for entry in storage.list_dir(sys.argv[1]))))"
+    return with_storage(environment, code, url)

@@ -8,7 +8,7 @@ import zlib
 import pytest
 import servers
 from stock import tfds_rows
-from stores import names_under, upload, with_storage
+from stores import entries_in, names_under, upload, with_storage
 from support import cli, cli_json, command, run_python
 
 READ = """
@@ -59,9 +59,10 @@ def test_a_removed_folder_is_not_listed_by_a_store_that_keeps_empty_ones(s3):
 for path in ("1.0.0/a", "2.0.0/a", "2.0.0/index/deep/b", "2.0.0/webdataset/c", "2.0.0-rc/a"):
     storage.write(f"s3://data/removed/{path}", b"x")
 storage.remove("s3://data/removed/2.0.0")
-print(json.dumps(sorted(entry.name for entry in storage.list_dir("s3://data/removed"))))
+print(0)
 """
-    assert with_storage(s3, code) == ["1.0.0", "2.0.0-rc"]
+    with_storage(s3, code)
+    assert entries_in(s3, "s3://data/removed") == ["1.0.0", "2.0.0-rc"]
 
 
 def test_empty_folders_in_a_bucket_are_no_version(s3, local):
@@ -69,9 +70,10 @@ def test_empty_folders_in_a_bucket_are_no_version(s3, local):
     code = """
 storage.write("s3://data/emptied/pets/1.0.0/index/a", b"x")
 storage.remove("s3://data/emptied/pets/1.0.0/index/a")
-print(json.dumps([entry.name for entry in storage.list_dir("s3://data/emptied/pets/1.0.0")]))
+print(0)
 """
-    assert with_storage(s3, code) == ["index"]
+    with_storage(s3, code)
+    assert entries_in(s3, "s3://data/emptied/pets/1.0.0") == ["index"]
     assert cli_json("build", raw, "s3://data/emptied", *options, env=s3)["digest"] == digest
 
 
@@ -133,8 +135,7 @@ def test_after_a_kill_while_objects_are_copied_clean_or_a_rerun_brings_the_earli
 
     def versions():
         """As TFDS finds them: a folder counts, even if it is empty."""
-        code = "print(json.dumps(sorted(entry.name for entry in storage.list_dir(sys.argv[1]))))"
-        return with_storage(s3, code, f"{out}/pets")
+        return entries_in(s3, f"{out}/pets")
 
     def kill_while_copying():
         copying, copies = threading.Event(), itertools.count()
