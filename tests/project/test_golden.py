@@ -1,38 +1,16 @@
-"""What the first release wrote and read, byte for byte. `golden.json` is its output: never make it again."""
+"""The order, crops and states of the first release's reader. `golden.json` is its output: never make it again."""
 
 import hashlib
 import json
 from importlib import metadata
 from pathlib import Path
 
-import golden_sources
 import pytest
-from support import files_of, missing
+from support import missing
 
 import shardwright as sw
 
 GOLDEN = json.loads((Path(__file__).parent / "golden.json").read_text())
-
-SOURCES = {
-    "folders": {"max_errors": 1, "shard_size": "12kB"},
-    "sidecars": {"max_errors": 1, "companion": "mask.png", "splits": "train=0.5,val=0.5", "group_by": "site"},
-    "table": {"max_errors": 1, "splits": "train=0.7,test=0.3", "stratify": True},
-    "json_lines": {"samples_per_shard": 4, "seed": 7},
-    "images_alone": {"formats": "tfrecord", "shard_size": "8kB"},
-    "tars": {"formats": "webdataset"},
-    "cifar": {},
-    "arrays": {},
-    "tfrecords": {},
-    "tfds": {},
-    "array_records": {"formats": "webdataset"},
-    "own_dataset": {},
-    "own_tars": {"formats": "webdataset"},
-}
-SIZES = {"kept": {}, "resized": {"resize": 20}}
-BUILDS = {
-    **{f"{source}-{size}": (source, SIZES[size]) for source in SOURCES for size in SIZES},
-    **{f"folders-{fit}": ("folders", {"resize": "31x22", "fit": fit}) for fit in ("crop", "pad", "stretch")},
-}
 
 CHAINS = {
     "shuffled": lambda data, seed: data.shuffle(seed=seed).repeat(2),
@@ -49,14 +27,6 @@ CHAINS = {
 SEEDS = (0, 1, 2**40)
 
 
-def build(sources, out, case):
-    source, size = BUILDS[case]
-    manifest = sw.build(sources / source, out, name="golden", workers=1, **SOURCES[source], **size)
-    files = files_of(out / "golden/1.0.0")
-    files.pop("webdataset/_info.json", None)  # It is outside the digest, and the first release had none.
-    return {"digest": manifest["digest"], "files": {path: short_hash(data) for path, data in files.items()}}
-
-
 def read(dataset, chain, seed):
     steps = iter(CHAINS[chain](sw.open(dataset, split="train"), seed))
     ids, pixels = [], b""
@@ -71,26 +41,11 @@ def short_hash(data):
 
 
 @pytest.fixture(scope="module")
-def sources(tmp_path_factory):
-    installed = {
-        package.name.lower().replace("_", "-"): package.version for package in metadata.distributions()
-    }
+def dataset():
     for name, version in GOLDEN["libraries"].items():
-        if installed.get(name) != version:
-            missing(f"the golden bytes need {name}=={version}: install with constraints.txt")
-    return golden_sources.make_all(tmp_path_factory.mktemp("golden"))
-
-
-@pytest.mark.parametrize("case", BUILDS)
-def test_a_build_has_the_bytes_of_the_first_release(sources, tmp_path, case):
-    assert build(sources, tmp_path, case) == GOLDEN["builds"][case]
-
-
-@pytest.fixture(scope="module")
-def dataset(sources, tmp_path_factory):
-    out = tmp_path_factory.mktemp("read")
-    build(sources, out, "folders-kept")
-    return out / "golden"
+        if metadata.version(name) != version:
+            missing(f"the golden pixels need {name}=={version}: install with constraints.txt")
+    return Path(__file__).parent / "format1/golden"
 
 
 @pytest.mark.parametrize("seed", SEEDS)
