@@ -31,7 +31,7 @@ class LikedVersion:
 
 def with_recipe_of(version: Manifest, given: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, and the version's own for the rest."""
-    given = {name: value for name, value in given.items() if value is not None and value is not False}
+    given = {name: value for name, value in given.items() if value is not None}
     taken = {name: value for name, value in version.recipe.items() if name not in _FIXES}
     taken |= {"name": version.name, "formats": version.formats, "splits": _shares(version) or None}
     if any(name in given for name in _SHARD_LIMITS):

@@ -41,7 +41,8 @@ class Options:
     format: str = "auto"
     quality: int = 90
     pixel_range: PixelRange | None = None
-    strip_metadata: bool = False
+    first_frame: bool = False
+    strip_metadata: bool = True
     kind: str | None = None
     annotations_on: str | None = None
     labels: tuple[str, ...] = ()  # Each is FILE or SPLIT=FILE.
@@ -61,6 +62,7 @@ class Options:
     masks: str | None = None
     mask_classes: str | None = None
     companion: tuple[str, ...] = ()
+    keep_field: tuple[str, ...] = ()
     exclude: str | None = None
     rename: tuple[tuple[str, str], ...] = ()
     only_classes: tuple[str, ...] = ()
@@ -294,6 +296,7 @@ _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "label_pattern": (_label_pattern, "a regular expression with the label in brackets: '([a-z]+)_[0-9]+'"),
     "label_separator": (_separator, "the text between two labels, such as '|' or ' '"),
     "target_field": (_field_names, "the names of fields, with commas between"),
+    "keep_field": (lambda value: tuple(sorted(set(_field_names(value)))), "the names of fields"),
     "objects_field": (partial(_matching, "[^,]+|[^,]+(,[^,]+){3}"), "a field's name, or four with commas"),
     "box_format": (
         partial(_matching, "(rel_)?(xyxy|xywh|cxcywh)|rel_yxyx"),
@@ -314,6 +317,7 @@ _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     **dict.fromkeys(
         ("id_field", "image_field", "label_field", "split_field", "group_by"), (str, "a field's name")
     ),
+    "first_frame": (bool, "True or False"),
     **dict.fromkeys(
         ("overwrite", "strip_metadata", "multi_label", "literal_labels", "stratify", "no_cache", "dry_run"),
         (bool, "True or False"),

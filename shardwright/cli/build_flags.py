@@ -6,6 +6,8 @@ import re
 from shardwright.dataset.layout import DEFAULT_FORMATS
 from shardwright.outputs import all_outputs
 
+_REPEATABLE = ("--companion", "--keep-field", "--labels", "--rename")
+
 # Each is the flag, a placeholder for its value, and its help. A flag with no placeholder takes no value.
 _FLAGS = {
     "the common flags": (
@@ -28,13 +30,15 @@ _FLAGS = {
     "images": (
         ("--fit", "HOW", "for WxH: crop, pad or stretch; default: crop, or pad with boxes or masks"),
         ("--filter", "NAME", "lanczos (default), bicubic or bilinear; the last two are faster"),
-        ("--format", "FORMAT", "auto (default: png if every image is lossless, else jpeg), jpeg or png"),
+        ("--format", "FORMAT", "auto (default: png if most images are lossless, else jpeg), jpeg or png"),
         ("--quality", "N", "of JPEGs that are encoded anew; default: 90"),
         (
             "--pixel-range",
             "LOW,HIGH",
             "black and white in images of more than 8 bits; default: by their depth",
         ),
+        ("--first-frame", "", "take the first page of a TIFF stack, which is otherwise a bad sample"),
+        ("--strip-metadata", "", "take GPS and other personal tags out of every image; default: do"),
     ),
     "reading SOURCE and its labels": (
         (
@@ -63,6 +67,7 @@ _FLAGS = {
         ("--mask-classes", "FILE", "lines of `VALUE name` or `#RRGGBB name`, in the classes' order"),
         ("--objects-field", "F", "the field that holds boxes, or a box's four columns as a,b,c,d"),
         ("--box-format", "FORMAT", "xyxy, xywh, cxcywh, rel_xyxy, rel_xywh, rel_cxcywh or rel_yxyx"),
+        ("--keep-field", "F", "store a field of coordinates as it is, though the image changes"),
         (
             "--annotations-on",
             "FRAME",
@@ -78,7 +83,6 @@ _FLAGS = {
         ("--exclude", "FILE", "ids to leave out, one a line, as ID or SPLIT<tab>ID"),
         ("--rename", "OLD=NEW", "rename a class, or merge it into another; may be repeated"),
         ("--only-classes", "LIST", "leave out all other classes"),
-        ("--strip-metadata", "", "take GPS and other personal tags out of kept images, with no re-encoding"),
     ),
     "running": (
         ("--workers", "N", "default: every core"),
@@ -110,7 +114,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         group = parser.add_argument_group(title)
         for flag, placeholder, about in flags:
             if placeholder:
-                action = "append" if flag in ("--companion", "--labels", "--rename") else "store"
+                action = "append" if flag in _REPEATABLE else "store"
                 group.add_argument(flag, action=action, metavar=placeholder, help=about)
+            elif flag == "--strip-metadata":
+                group.add_argument(flag, action=argparse.BooleanOptionalAction, help=about)
             else:
-                group.add_argument(flag, action="store_true", help=about)
+                group.add_argument(flag, action="store_true", default=None, help=about)

@@ -175,6 +175,10 @@ def _recipe(options: Options, encoding: str, fit: str | None) -> dict[str, Any]:
         recipe["filter"] = options.filter
     if options.annotations_on:
         recipe["annotations_on"] = options.annotations_on
-    if options.strip_metadata:
-        recipe["strip_metadata"] = True
+    if not options.strip_metadata:
+        recipe["strip_metadata"] = False
+    if options.first_frame:
+        recipe["first_frame"] = True
+    if options.keep_field:
+        recipe["keep_field"] = list(options.keep_field)
     return recipe

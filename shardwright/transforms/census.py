@@ -26,7 +26,7 @@ class Census:
     tallies: Tallies = field(default_factory=dict)
     traits: set[tuple[type[Feature], Any]] = field(default_factory=set)
     image_bytes: int = 0
-    all_lossless: bool = True
+    num_lossless: int = 0
     num_rejects: int = 0
     first_rejects: list[Reject] = field(default_factory=list)
     notes: Counter[Note] = field(default_factory=Counter)
@@ -51,7 +51,7 @@ class Census:
                 raise too_many_classes()
         self.traits |= other.traits
         self.image_bytes += other.image_bytes
-        self.all_lossless &= other.all_lossless
+        self.num_lossless += other.num_lossless
         self.num_rejects += other.num_rejects
         self.first_rejects = sorted(self.first_rejects + other.first_rejects)[:_FIRST_REJECTS]
         self.notes.update(other.notes)
@@ -81,7 +81,7 @@ def take_census(chunk: Chunk) -> Census:
         tallies={key: Counter(items) for key, items in tallied.items()},
         traits=traits,
         image_bytes=sum(sample.image.length for sample in samples),
-        all_lossless=all(sample.lossless for sample in samples),
+        num_lossless=sum(sample.lossless for sample in samples),
         num_rejects=len(chunk.rejects),
         first_rejects=sorted(chunk.rejects)[:_FIRST_REJECTS],
         notes=chunk.notes,

@@ -62,7 +62,7 @@ def recipe_for(job: Job, census: Census) -> Recipe:
     options = job.options
     encoding = options.format
     if encoding == "auto":
-        encoding = "png" if census.all_lossless else "jpeg"
+        encoding = "png" if 2 * census.num_lossless > census.num_samples else "jpeg"
     # A crop would cut objects away unasked.
     usual_fit = "pad" if any(feature.is_spatial for feature, _ in census.tallies) else "crop"
     fit = (options.fit or usual_fit) if isinstance(options.resize, tuple) else "crop"

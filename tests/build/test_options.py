@@ -45,7 +45,7 @@ def test_values_are_read_as_people_write_them(name, given, expected):
         ("splits", "train=0.5,train=0.5"),
         ("splits", "train=1.5,val=-0.5"),
         ("splits", 0.8),
-        ("formats", "parquet"),
+        ("formats", "lmdb"),
         ("workers", 0),
         ("fit", "pad"),
     ],
