@@ -1,4 +1,4 @@
-"""The order, crops and states of the first release's reader. `golden.json` is its output: never make it again."""
+"""The order, crops and states of the first release's reader. Never make `golden.json` again."""
 
 import hashlib
 import json
