@@ -22,6 +22,11 @@ def index_path(split: str, shard_number: int) -> str:
     return f"{INDEX}/{split}-{shard_number:06d}.idx"
 
 
+def usual_split(split: str) -> str:
+    """One spelling for each split: `valid` and `validation` are `val`."""
+    return {"training": "train", "valid": "val", "validation": "val", "testing": "test"}.get(split, split)
+
+
 def split_rank(split: str) -> tuple[int, str]:
     """A key that sorts the usual splits first, in their usual order, and then the others by name."""
     rank = USUAL_SPLITS.index(split) if split in USUAL_SPLITS else len(USUAL_SPLITS)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from shardwright.dataset.sample import Note, Reject, Sample
 from shardwright.sources.files.listing import TASK_SIZE
 from shardwright.sources.files.survey import Survey
+from shardwright.sources.privacy import PrivacyCheck
 
 Found = Sample | Reject | Note
 
@@ -90,6 +91,9 @@ class Source:
     caption_field: str | None = None
     """A field of `meta` that holds a caption. If an image has rows with several, they are gathered."""
 
+    privacy: PrivacyCheck | None = None
+    """`detect` sets it."""
+
     # On the launcher, which only ever samples SOURCE.
 
     @classmethod
@@ -117,6 +121,11 @@ class Source:
         uniquely named file in the folder `scratch`, at the same offsets in every run.
         """
         raise NotImplementedError
+
+    def found_in(self, task: Any, scratch: str) -> Iterator[Found]:
+        """What `read` gives, as it may be published."""
+        found = self.read(task, scratch)
+        return self.privacy.applied_to(found) if self.privacy else found
 
 
 class Batch(NamedTuple):

@@ -8,6 +8,7 @@ from shardwright.plugins import named_subclasses
 from shardwright.sources.base import Claim, Rank, Source
 from shardwright.sources.files import names
 from shardwright.sources.files.survey import SourceForm, Survey
+from shardwright.sources.privacy import PrivacyCheck
 from shardwright.sources.request import Request
 from shardwright.sources.suggest import build_command, choices
 from shardwright.text import printable
@@ -41,6 +42,7 @@ def detect(request: Request) -> Source:
             f"because {claim.reason}. Give the table with --labels, or leave the flag out."
         )
     source = kind.open(survey, claim)
+    source.privacy = PrivacyCheck(survey.tree, survey.request)
     source.reason = claim.reason
     if survey.request.path != request.path:
         source.reason += f", inside {survey.request.path.removeprefix(request.path).strip('/') + '/'!r}"

@@ -55,7 +55,7 @@ class JoinedSources(Source):
         listed = frozenset(source.classes or ())
         # As in `build train/ val/ out`. A source that names no split gives "train".
         default_split = None if source.is_built else folder_names.split_of(name)
-        for found in source.read(own, scratch):
+        for found in source.found_in(own, scratch):
             if isinstance(found, Sample) and listed and found.label not in listed and found.label is not None:
                 found = Reject(found.source, f"the label {found.label!r} is not among the classes")
             if isinstance(found, Sample) and default_split and found.split == "train":

@@ -1,10 +1,11 @@
-"""Where several SOURCEs use one id, the first keeps it, and the others put their names before it."""
+"""Making several SOURCEs agree: on the names of splits, and on which of them keeps an id."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import apache_beam as beam
 
+from shardwright.dataset import layout
 from shardwright.dataset.sample import Note, NoteKind, Sample
 from shardwright.transforms.census import CountSplits
 from shardwright.transforms.chunks import Chunk
@@ -17,6 +18,7 @@ def _source_name(sample: Sample) -> str:
 
 
 def separate_ids(chunk: Chunk, source_names: Sequence[str]) -> Chunk:
+    """The first SOURCE keeps an id, and the others put their names before it."""
     users = defaultdict(set)
     for sample in chunk.samples:
         users[sample.id].add(_source_name(sample))
@@ -33,7 +35,25 @@ def separate_ids(chunk: Chunk, source_names: Sequence[str]) -> Chunk:
     return result
 
 
-class SeparateIds(beam.PTransform):
+def splits_of_sources(chunk: Chunk) -> set[tuple[str, str]]:
+    return {(_source_name(sample), sample.split) for sample in chunk.samples}
+
+
+def with_one_spelling(chunk: Chunk, used: Iterable[tuple[str, str]], source_names: Sequence[str]) -> Chunk:
+    """`val` and `valid` are one split, spelt as its first SOURCE does, unless one SOURCE has both."""
+    spellings = defaultdict(list)
+    for name, split in sorted(set(used), key=lambda pair: (source_names.index(pair[0]), pair[1])):
+        spellings[layout.usual_split(split)].append((name, split))
+    renames = {}
+    for pairs in spellings.values():
+        if len(dict(pairs)) == len(pairs):
+            renames |= {split: pairs[0][1] for _, split in pairs}
+    return chunk.with_samples(
+        sample._replace(split=renames.get(sample.split, sample.split)) for sample in chunk.samples
+    )
+
+
+class JoinSources(beam.PTransform):
     """For the samples of `JoinedSources`, whose names are given in order."""
 
     def __init__(self, source_names: Sequence[str], workers: int) -> None:
@@ -48,5 +68,7 @@ class SeparateIds(beam.PTransform):
             buckets = bucket_count(sum(split_sizes.values()), workers)
             return by_bucket(chunk, lambda sample: bucket_of(order_key(sample, seed=0), buckets))
 
+        used = beam.pvalue.AsList(chunks | beam.FlatMap(splits_of_sources))
+        chunks |= beam.Map(with_one_spelling, used, self._source_names)
         grouped = chunks | Regroup(route, chunks | CountSplits()) | beam.Values()
         return grouped | beam.Map(separate_ids, self._source_names)

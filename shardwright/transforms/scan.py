@@ -13,7 +13,7 @@ from shardwright.sources.joined import JoinedSources
 from shardwright.transforms.chunks import Chunk, JobTransform
 from shardwright.transforms.fixes import ApplyFixes
 from shardwright.transforms.gather import GatherRows
-from shardwright.transforms.joins import SeparateIds
+from shardwright.transforms.joins import JoinSources
 
 _CHUNK_SIZE = 5000
 _NOTHING = b""  # A part and a task that give an empty chunk, so that even an empty source has one.
@@ -22,7 +22,7 @@ _NOTHING = b""  # A part and a task that give an empty chunk, so that even an em
 def scan_task(pickled_task: bytes, job: Job) -> Iterator[Chunk]:
     chunk = Chunk()
     scratch = storage.join(job.work, "scratch")
-    for found in job.source.read(pickle.loads(pickled_task), scratch) if pickled_task else ():
+    for found in job.source.found_in(pickle.loads(pickled_task), scratch) if pickled_task else ():
         if isinstance(found, Note):
             chunk.notes[found] += 1
         elif isinstance(found, Reject):
@@ -73,7 +73,7 @@ class ScanSource(JobTransform):
         )
         options, source = self.job.options, self.job.source
         if isinstance(source, JoinedSources):
-            rows |= SeparateIds(list(source.sources), self.job.workers)
+            rows |= JoinSources(list(source.sources), self.job.workers)
         if options.multi_label or options.objects_field or source.has_repeated_rows or source.caption_field:
             rows |= GatherRows(self.job)
         return rows | ApplyFixes(self.job) if self.job.fixes else rows

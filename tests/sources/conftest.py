@@ -57,7 +57,7 @@ def scan(tmp_path_factory):
         open_archives.enter_context(OpenArchives(lambda: scratch)).open_for(request, paths_in(labels))
         source = sent(detect(request))
         tasks = (task for part in source.parts() for task in source.tasks(sent(part)))
-        found = [item for task in tasks for item in source.read(sent(task), scratch)]
+        found = [item for task in tasks for item in source.found_in(sent(task), scratch)]
         return Scanned(
             source,
             [item for item in found if isinstance(item, Sample)],

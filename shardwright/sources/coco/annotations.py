@@ -18,6 +18,7 @@ from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.sources.coco.categories import Categories, Category
 from shardwright.sources.coco.file import CocoContent, CocoFile, id_key
 from shardwright.sources.coco.gathering import Mention
+from shardwright.sources.parse.boxes import around_turned
 from shardwright.text import shorten
 
 _USED_OF_AN_IMAGE = ("id", "file_name", "width", "height")
@@ -102,9 +103,12 @@ class ImageReader:
         fields = None
         if not _USED_OF_AN_OBJECT.issuperset(annotation):
             fields = {field: value for field, value in annotation.items() if field not in _USED_OF_AN_OBJECT}
+        box = _box(get("bbox"), has_shape=bool(mask or keypoints))
+        if box and fields and not mask and (degrees := _rotation(fields)):
+            box = around_turned(box, degrees)
         return ObjectRow(
             name=category.name,
-            box_xyxy=_box(get("bbox"), has_shape=bool(mask or keypoints)),
+            box_xyxy=box,
             iscrowd=_CROWD_VALUES[crowd],
             keypoints=keypoints,
             mask=mask,
@@ -162,6 +166,11 @@ def _box(raw: Any, has_shape: bool) -> tuple[float, float, float, float] | None:
             f"the bbox is {shorten(repr(raw))}, where x, y, width and height should be"
         ) from None
     return left, top, left + width, top + height
+
+
+def _rotation(fields: dict[str, Any]) -> Any:
+    attributes = fields.get("attributes")
+    return attributes.get("rotation") if isinstance(attributes, dict) else None
 
 
 def _add_keypoints(rows: list[ObjectRow], posed: list[ObjectRow], main: CocoFile, other: CocoFile) -> None:

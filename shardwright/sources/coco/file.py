@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import Any
 
 from shardwright import storage
+from shardwright.private import without_secrets
 from shardwright.sources.files import folder_names, locate, names
 from shardwright.sources.parse.large_json import LargeJson
 
@@ -71,10 +72,10 @@ def image_name(image: dict[str, Any]) -> str | None:
     """The path that an entry of "images" gives."""
     name = image.get("file_name")
     if name is None and isinstance(url := image.get("coco_url"), str):  # As in LVIS.
-        name = "/".join(url.split("/")[-2:])
+        name = "/".join(url.partition("?")[0].split("/")[-2:])
     if not isinstance(name, str) or not name or "\0" in name:
         return None
-    return locate.with_forward_slashes(name)
+    return locate.with_forward_slashes(without_secrets(name))
 
 
 def id_key(raw: Any) -> int | str | None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from shardwright import storage
+from shardwright.private import without_secrets
 from shardwright.sources.files import names
 from shardwright.sources.files.bundles import Suffixes
 from shardwright.sources.files.listing import Tree, stamp
@@ -121,6 +122,7 @@ def source_name(path: str | None, written: str, tree: Tree) -> str:
     """An image's name for people, which does not depend on where SOURCE lies."""
     if path and (inside := tree.relative(path)):
         return shorten(inside, _LONGEST_SHOWN)
+    written = without_secrets(written)
     return shorten(posixpath.basename(written) if is_absolute(written) else written, _LONGEST_SHOWN)
 
 

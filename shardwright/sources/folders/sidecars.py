@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from shardwright import storage
 from shardwright.dataset.sample import Note, Reject
 from shardwright.errors import BadRow
+from shardwright.private import without_secrets
 from shardwright.sources.files import locate, names
 from shardwright.sources.files.bundles import Bundle
 from shardwright.sources.files.listing import Listing, Tree
@@ -133,6 +134,7 @@ class Pairing:
         sidecar = printable(folder.path_of(name))
         if not written:
             return Reject(sidecar, "the image is missing: none has this sidecar's stem")
+        written = without_secrets(written)
         is_from_root = "/" in written and not locate.is_absolute(written)
         path = written if is_from_root else folder.path_of(posixpath.basename(written))
         return Reject(locate.source_name(None, path, self._tree), locate.why_missing(written, sidecar))

@@ -208,7 +208,7 @@ class LabelTables(Source):
                 source=source,
                 image=image.as_image(),
                 lossless=image.is_lossless,
-                default_id=printable(written),
+                default_id=printable(_as_id(written, self._tree.relative(image.path))),
                 default_split=None,
                 declared_in=where,
                 companions={extension: file.as_companion() for extension, file in files.items()},
@@ -221,6 +221,11 @@ class LabelTables(Source):
         if len(matches) > 1:
             return Reject(source, f"{table.name} may mean any of {roles.listed(matches[:3])}: write the path")
         return Reject(source, locate.why_missing(written, table.name))
+
+
+def _as_id(written: str, in_source: str | None) -> str:
+    """An absolute path may be another machine's, so the place where the image was found says more."""
+    return in_source if in_source and locate.is_absolute(written) else written
 
 
 def _row_size(row: NumberedRow) -> int:

@@ -1,5 +1,6 @@
 """The ways of writing a box as four numbers, which `--box-format` names."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -70,6 +71,22 @@ def to_xyxy(numbers: Sequence[float], box_format: str) -> list[float]:
     if order == "cxcywh":
         return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
     return [x, y, x + width, y + height]
+
+
+def around_turned(box_xyxy: Sequence[float], degrees: Any) -> tuple[float, float, float, float]:
+    """The upright box around one that CVAT turned about its centre. Raises ValueError."""
+    try:
+        angle = math.radians(float(degrees))
+        cosine, sine = abs(math.cos(angle)), abs(math.sin(angle))
+    except (TypeError, ValueError):
+        raise ValueError(f"the rotation is {shorten(repr(degrees))}, where degrees should be") from None
+    left, top, right, bottom = box_xyxy
+    width, height = right - left, bottom - top
+    x, y = (left + right) / 2, (top + bottom) / 2
+    # Sines differ between machines in their last digits, which must not reach the digest.
+    reach_x = round((width * cosine + height * sine) / 2, 3)
+    reach_y = round((width * sine + height * cosine) / 2, 3)
+    return x - reach_x, y - reach_y, x + reach_x, y + reach_y
 
 
 def possible_formats(boxes: Sequence[Any]) -> list[str]:

@@ -10,6 +10,7 @@ from shardwright.features.spatial.frames import stated_size
 from shardwright.features.spatial.rows import ObjectRow
 from shardwright.geometry import SizeWH
 from shardwright.sources.parse.bounded_xml import line_of, load_xml
+from shardwright.sources.parse.boxes import around_turned
 from shardwright.text import shorten
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -38,14 +39,14 @@ def parse_voc(data: bytes, name: str) -> VocContent:
     elements = root.findall("object") + root.findall("objects/object")
     if len(elements) < sum(1 for _ in root.iter("object")) or (not elements and list(root.iter("bndbox"))):
         raise BadAnnotation(f"{name} has boxes that are not in an <object> right under <annotation>")
+    counts_from_one = all(map(_counts_from_one, elements))
     rows = []
     for element in elements:
         try:
-            rows.append(_row(element))
+            row = _counted_from_zero(_row(element)) if counts_from_one else _row(element)
+            rows.append(_with_rotation(row, element))
         except ValueError as error:
             raise BadAnnotation(f"{name}, line {line_of(element)}: {error}") from error
-    if all(_counts_from_one(element) for element in elements):
-        rows = list(map(_counted_from_zero, rows))
     width, height = (root.findtext(f"size/{side}", "").strip() for side in ("width", "height"))
     return VocContent(rows, stated_size(width, height, name))
 
@@ -62,6 +63,14 @@ def _row(element: Element) -> ObjectRow:
         fields=_fields(element, left_out=_NO_FIELDS),
         line=line_of(element),
     )
+
+
+def _with_rotation(row: ObjectRow, element: Element) -> ObjectRow:
+    """CVAT writes a turned box as it was before the turn."""
+    degrees = element.findtext("attributes/attribute[name='rotation']/value", "").strip()
+    if not row.box_xyxy or degrees in ("", "0", "0.0"):
+        return row
+    return row._replace(box_xyxy=around_turned(row.box_xyxy, degrees))
 
 
 def _only(parent: Element, tag: str) -> Element:
