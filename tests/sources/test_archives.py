@@ -2,8 +2,8 @@ import json
 import random
 import tarfile
 
-import golden_sources
 import numpy as np
+import plain_sources
 import pytest
 from archiving import FLAVOURS, pack, tar_of, zip_of
 from support import class_folders, cli, cli_json, encoded, picture, put, real_data, sidecar_folders
@@ -66,7 +66,7 @@ def test_real_datasets_are_read_inside_an_archive(scan, tmp_path, name, flavour)
 
 
 @pytest.mark.parametrize("flavour", ["deflated.zip", "tar"])
-@pytest.mark.parametrize("make", [golden_sources.tars, golden_sources.cifar])
+@pytest.mark.parametrize("make", [plain_sources.tars, plain_sources.cifar])
 def test_containers_are_read_inside_an_archive(scan, tmp_path, make, flavour):
     make(tmp_path / "d")
     assert everything(scan(pack(tmp_path / "d", flavour))) == everything(scan(tmp_path / "d"))

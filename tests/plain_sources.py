@@ -1,4 +1,4 @@
-"""A small source of every kind, made with none of our code. The golden digests depend on each byte here."""
+"""A small source of each kind that has no boxes or masks, made with none of our code."""
 
 import io
 import json
