@@ -76,7 +76,7 @@ def test_signed_urls_in_coco_are_stored_without_their_signatures(tmp_path):
     coco = {"images": images, "annotations": [box], "categories": [{"id": 1, "name": "cat"}]}
     put(tmp_path / "raw/annotations.json", json.dumps(coco))
     manifest = sw.build(tmp_path / "raw", tmp_path / "out", name="d", max_errors=1)
-    urls = {sample["meta"]["coco_url"] for sample in sw.open(tmp_path / "out/d", "val", fields=["meta"])}
+    urls = {sample["meta"]["coco_url"] for sample in sw.open(tmp_path / "out/d", fields=["meta"])}
     assert urls == {"https://h/val/0.jpg", "https://h/val/1.jpg"} and manifest["num_rejected"] == 1
     assert b"SECRET" not in stored_bytes(tmp_path / "out")
 
