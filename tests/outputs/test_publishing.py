@@ -100,6 +100,22 @@ print(json.dumps({
     assert r"| 0 | a\|b \<i\> |" in (drawn / "parquet/README.md").read_text()
 
 
+def test_datasets_tells_apart_two_of_one_name_and_version_and_the_card_is_safe_to_show(tmp_path):
+    classes = ("cat\x1b[2J", "dog\u202e")
+    for count in (1, 2):
+        raw = class_folders(tmp_path / f"{count}/pets", count, classes)
+        sw.build(raw, tmp_path / f"{count}/out", formats="parquet", workers=1)
+    folders = [tmp_path / f"{count}/out/pets/1.0.0/parquet" for count in (1, 2)]
+    code = """
+import json, sys, datasets
+print(json.dumps([len(datasets.load_dataset(folder, split="train")) for folder in sys.argv[1:]]))
+"""
+    env = {**OFFLINE, "HF_HOME": str(tmp_path), "HOME": str(tmp_path)}
+    assert run_python(code, *folders, env=env) == [2, 4]
+    card = (folders[0] / "README.md").read_text()
+    assert card.replace("\n", "").isprintable() and r"| 1 | dog\\u202e |" in card
+
+
 def test_tfds_and_grain_index_the_array_records(drawn, pets):
     code = """
 import json, sys

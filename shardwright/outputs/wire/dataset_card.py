@@ -1,5 +1,6 @@
 """The `README.md` of a dataset on the Hugging Face Hub. Its front matter names each split's files."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 
@@ -8,9 +9,10 @@ from shardwright.dataset.schema import ID
 from shardwright.features import Column, ColumnType
 from shardwright.features.column import ignore_value
 from shardwright.outputs.wire.parquet_rows import field_name
-from shardwright.text import printable
+from shardwright.text import plain
 
 _MARKUP = re.compile(r"[!-/:-@\[-`{-~]")
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_.]+")
 
 _ELEMENTS = {
     ColumnType.IMAGE: "An RGB image",
@@ -53,7 +55,7 @@ def text(dataset: Manifest) -> str:
 
 def faults(dataset: Manifest, data: bytes) -> Iterator[str]:
     lines = data.decode().splitlines()
-    if not all(line in lines for line in (*_front_matter(dataset), *_heading(dataset))):
+    if not all(line in lines for line in (*_data_files(dataset), *_heading(dataset))):
         yield f"does not describe the splits of {dataset.name} {dataset.version}"
 
 
@@ -72,10 +74,17 @@ def describe(column: Column) -> str:
 
 
 def _front_matter(dataset: Manifest) -> list[str]:
-    lines = ["---", "configs:", "- config_name: default", "  data_files:"]
+    # `datasets` names its cache by the folder's name and this config, so the config must tell datasets apart.
+    content = hashlib.sha256("".join(file.sha256 for file in dataset.shard_files()).encode()).hexdigest()
+    description = f'  description: "{dataset.name} {dataset.version}, content {content}"'
+    return ["---", "configs:", "- config_name: default", description, *_data_files(dataset), "---"]
+
+
+def _data_files(dataset: Manifest) -> list[str]:
+    lines = ["  data_files:"]
     for split in dataset.splits:
         lines += [f'  - split: "{split}"', f'    path: "data/{split}-*"']
-    return [*lines, "---"]
+    return lines
 
 
 def _heading(dataset: Manifest) -> list[str]:
@@ -83,9 +92,11 @@ def _heading(dataset: Manifest) -> list[str]:
 
 
 def _full_name(column: Column) -> str:
-    return f"`{column.group}.{field_name(column)}`" if column.group else f"`{column.name}`"
+    name = f"{column.group}.{field_name(column)}" if column.group else column.name
+    # A companion's column is named after users' files.
+    return f"`{name}`" if _PLAIN_NAME.fullmatch(name) else _as_text(name)
 
 
 def _as_text(name: str) -> str:
     """So that Markdown shows a name just as it is."""
-    return _MARKUP.sub(r"\\\g<0>", printable(name))
+    return _MARKUP.sub(r"\\\g<0>", plain(name))
