@@ -18,10 +18,12 @@ from shardwright.transforms import sizing
 from shardwright.transforms.census import Census, CountSplits, TakeCensus
 from shardwright.transforms.chunks import Chunk, JobTransform
 from shardwright.transforms.grouping import NO_SAMPLES, Regroup
+from shardwright.transforms.labels import AssignLabels
 from shardwright.transforms.leaks import CountLeaks, Leaks
 from shardwright.transforms.order import OrderSamples
 from shardwright.transforms.overview import make_overview
 from shardwright.transforms.sizing import Extent, ShardLimits
+from shardwright.transforms.upstream import has_checked_labels, refuse_missing_steps
 
 FEWEST_SAMPLES_IN_A_PART = 1000
 # On average. With larger images, joining a shard's parts takes longer than sharing its work saves.
@@ -157,6 +159,9 @@ class PlanShards(JobTransform):
 
     def expand(self, chunks: beam.PCollection) -> Any:
         job, limits = self.job, sizing.limits_for(self.job.options)
+        refuse_missing_steps(chunks, job)
+        if not has_checked_labels(chunks):
+            chunks |= AssignLabels(job)
         split_sizes = chunks | CountSplits()
         ordered = chunks | OrderSamples(job, split_sizes)  # (bucket, Chunk)
 
