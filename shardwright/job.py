@@ -8,7 +8,7 @@ from typing import NamedTuple
 from shardwright import storage
 from shardwright.errors import MissingFileError, UsageError
 from shardwright.fixes import Fixes
-from shardwright.like import LikedVersion
+from shardwright.like import EarlierVersion
 from shardwright.options import Options
 from shardwright.outputs import Output
 from shardwright.result import Result
@@ -46,9 +46,9 @@ class Job:
     archives: tuple[Archive, ...]  # Unpickling the job opens them on a worker.
     outputs: tuple[Output, ...]  # Those that `options.formats` names.
     classes: tuple[str, ...] | None  # From --classes, else a container's own.
-    like: LikedVersion | None
-    new_fixes: Fixes  # Those that the flags give.
-    fixes: Fixes  # Those of `like`, and then the new ones.
+    earlier: EarlierVersion | None
+    fixes: Fixes  # Those of --like, and then those that the flags give.
+    new_fixes: Fixes  # Those that no version before has had. Each must match something.
     codecs: dict[str, str]
     out: str
     work: str  # This run's own folder.
@@ -76,6 +76,17 @@ class Job:
     @property
     def progress_folder(self) -> str:
         return storage.join(self.work, "progress")
+
+    @property
+    def earlier_needed_path(self) -> str:
+        return storage.join(self.work, "earlier-needed")
+
+    def report_earlier_needed(self) -> None:
+        """Tell the launcher that the class indexes or the splits would be others without `earlier`."""
+        storage.write(self.earlier_needed_path, b"")
+
+    def needs_earlier(self) -> bool:
+        return storage.stat(self.earlier_needed_path) is not None
 
     def save_result(self, result: Result) -> None:
         storage.write(self.result_path, json.dumps(result.to_json()).encode())

@@ -1,39 +1,39 @@
-"""`--like`: a published version whose recipe, class order and splits a new build takes."""
+"""What a build takes from a published version: its class indexes and splits, and with `--like` its recipe."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from shardwright.dataset import manifest
 from shardwright.dataset.manifest import Manifest
-from shardwright.fixes import Fixes
+from shardwright.fixes import FIX_OPTIONS, Fixes
 
-_FIXES = ("exclude", "rename", "only_classes")  # These add to the version's own, and do not replace them.
+EARLIER_VERSION = "earlier_version"
+"""The key under which a recipe names the version without which it gives another result."""
+
 _SHARD_LIMITS = ("shard_size", "samples_per_shard")
 
 
 @dataclass(frozen=True)
-class LikedVersion:
+class EarlierVersion:
+    """The one before the build's own in OUT, if both have one major number. Else that of `--like`."""
+
     folder: str
     classes: dict[str, tuple[str, ...]]  # By the feature's name.
+    supervised: tuple[str, ...]  # The names of the features that models learn.
     fixes: Fixes
+    is_previous: bool  # Only then must the build stop where it cannot keep something.
     keeps_splits: bool  # Whether the new build divides `train` just as this version did.
-
-    @classmethod
-    def load(cls, dataset: str, splits: Mapping[str, Fraction], group_by: str | None) -> "LikedVersion":
-        """`splits` and `group_by` are the new build's."""
-        folder, version = manifest.find(dataset)
-        classes = {feature.name: feature.class_names() for feature in version.schema.features}
-        keeps_splits = _shares(version) == splits and version.recipe["group_by"] == group_by
-        return cls(folder, classes, Fixes.from_recipe(version.recipe), keeps_splits)
+    reference: dict[str, str] | None  # How the new recipe names it.
+    way_out: str  # A sentence, for the errors that it causes.
 
 
 def with_recipe_of(version: Manifest, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that were given, and the version's own for the rest."""
+    """The options that were given, and the version's own for the rest. Fixes add up, and are not replaced."""
     given = {name: value for name, value in given.items() if value is not None}
-    taken = {name: value for name, value in version.recipe.items() if name not in _FIXES}
-    taken |= {"name": version.name, "formats": version.formats, "splits": _shares(version) or None}
+    not_taken = (*FIX_OPTIONS, EARLIER_VERSION)
+    taken = {name: value for name, value in version.recipe.items() if name not in not_taken}
+    taken |= {"name": version.name, "formats": version.formats, "splits": shares_of(version) or None}
     if any(name in given for name in _SHARD_LIMITS):
         taken |= dict.fromkeys(_SHARD_LIMITS)
     if str(given.get("resize")).isdigit():  # Only an exact size has a fit.
@@ -41,7 +41,7 @@ def with_recipe_of(version: Manifest, given: Mapping[str, Any]) -> dict[str, Any
     return taken | given
 
 
-def _shares(version: Manifest) -> dict[str, Fraction]:
+def shares_of(version: Manifest) -> dict[str, Fraction]:
     """The manifest has them as floats, and a third must come back as a third."""
     shares = version.recipe["splits"] or {}
     return {split: Fraction(share).limit_denominator(10**7) for split, share in shares.items()}

@@ -1,6 +1,8 @@
 """Text from users' files, made safe for datasets, messages, terminals and pages."""
 
+import difflib
 import re
+from collections.abc import Iterable
 
 # What a terminal would obey, what would reorder a line or hide in a name, and what cannot be encoded.
 # The joiners U+200C and U+200D stay, since Persian and emoji are written with them.
@@ -33,6 +35,17 @@ def shorten(text: str, length: int = 80) -> str:
 def trim(text: str) -> str:
     """`str.strip`, which also removes byte-order marks and spaces of no width."""
     return text.strip() if text.isascii() else _BLANK_EDGES.sub("", text)
+
+
+def nearest(wanted: str, names: Iterable[str]) -> str:
+    """The name that is most like `wanted`, whatever its case. Of equals, the first in sorted order."""
+    matcher = difflib.SequenceMatcher(b=wanted.casefold(), autojunk=False)
+    best, best_ratio = "", -1.0
+    for name in sorted(names):
+        matcher.set_seq1(name.casefold())
+        if matcher.quick_ratio() > best_ratio and (ratio := matcher.ratio()) > best_ratio:
+            best, best_ratio = name, ratio
+    return best
 
 
 def plural(count: int, one: str, many: str = "") -> str:

@@ -13,13 +13,13 @@ _FLAGS = {
     "the common flags": (
         ("--name", "NAME", "default: SOURCE's own name, made valid for TFDS"),
         ("--resize", "N|WxH", "shorter side at most N, never enlarged; or exactly W x H; default: keep it"),
-        ("--splits", "SHARES", "divide train by a hash of the id, such as train=0.8,val=0.2"),
+        ("--splits", "SHARES", "divide train, with copies in one split, such as train=0.8,val=0.2"),
         ("--labels", "[SPLIT=]FILE", "a label table, a list of images or a COCO file; may be repeated"),
         ("--max-errors", "N|P%", "how many bad samples may be set aside; default: 1%%"),
         ("--dry-run", "", "say what was found, with no image decoded and nothing written"),
     ),
     "versions and files": (
-        ("--version", "X.Y.Z", "or next, which follows the highest in OUT; default: 1.0.0"),
+        ("--version", "X.Y.Z", "or next; only a new X moves class indexes or splits; default: 1.0.0"),
         ("--like", "DATASET", "take that version's recipe, fixes, class order and splits"),
         ("--overwrite", "", "replace this version, once the new one is complete"),
         ("--formats", "LIST", f"any of {', '.join(all_outputs())}; default: {','.join(DEFAULT_FORMATS)}"),
@@ -77,7 +77,7 @@ _FLAGS = {
     "splits": (
         ("--split-field", "F", "the field of a label table that holds the split"),
         ("--group-by", "FIELD", "keep samples that share this field in one split"),
-        ("--stratify", "", "exact shares in each class; a sample may then move when others are added"),
+        ("--stratify", "", "exact shares in each class"),
     ),
     "fixes, which leave the raw data alone": (
         ("--exclude", "FILE", "ids to leave out, one a line, as ID or SPLIT<tab>ID"),

@@ -2,6 +2,9 @@
 
 import contextlib
 import json
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from shardwright.dataset import layout
@@ -28,3 +31,25 @@ class Exclusion(NamedTuple):
         is_plain = self.id.isprintable() and self.id == self.id.strip() and not self.id.startswith('"')
         sample_id = self.id if is_plain else json.dumps(self.id)
         return f"{self.split}\t{sample_id}" if self.split else sample_id
+
+    def normalised(self) -> "Exclusion":
+        """The same for the spellings that Windows, macOS and Linux give one file's name."""
+        return Exclusion(self.split, unicodedata.normalize("NFC", self.id).replace("\\", "/"))
+
+
+class ExclusionList:
+    """An entry names a sample in any spelling, unless it is `literal`: some sample is spelled just so."""
+
+    def __init__(self, entries: Iterable[Exclusion], literal: Collection[Exclusion] = ()) -> None:
+        self._literal = literal
+        self._by_normal_form: defaultdict[Exclusion, list[Exclusion]] = defaultdict(list)
+        for entry in entries:
+            self._by_normal_form[entry.normalised()].append(entry)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_normal_form)
+
+    def naming(self, sample: Exclusion) -> list[Exclusion]:
+        """The entries for a sample's split and id."""
+        entries = self._by_normal_form.get(sample.normalised(), ())
+        return [entry for entry in entries if entry == sample or entry not in self._literal]

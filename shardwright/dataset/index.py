@@ -167,6 +167,11 @@ class Index:
         spans = zip(self.rows["text_offset"].tolist(), self.rows["id_length"].tolist())
         return [self.text[start : start + length].decode() for start, length in spans]
 
+    def sources(self) -> list[str]:
+        starts = self.rows["text_offset"] + self.rows["id_length"]
+        spans = zip(starts.tolist(), self.rows["source_length"].tolist())
+        return [self.text[start : start + length].decode() for start, length in spans]
+
     @functools.cached_property
     def _parser(self) -> RowParser:
         return RowParser(self.rows.dtype)

@@ -15,6 +15,9 @@ from shardwright.options import Options, parse_options
 
 PathLike = str | os.PathLike[str]
 
+KEYWORDS = (*Options.__annotations__, "no_strip_metadata")
+"""One for each flag."""
+
 
 class BuildArguments(NamedTuple):
     sources: tuple[str, ...]
@@ -24,12 +27,16 @@ class BuildArguments(NamedTuple):
 
 
 def resolve(source: PathLike | Sequence[PathLike], out: PathLike, given: dict[str, Any]) -> BuildArguments:
-    """`given` has the options by the names of `Options`."""
+    """`given` has the options by their `KEYWORDS`."""
     sources = _absolute_paths("SOURCE", [source] if isinstance(source, str | os.PathLike) else source)
     [out] = _absolute_paths("OUT", [out])
-    known = Options.__annotations__
-    if unknown := given.keys() - known.keys():
-        raise UsageError(f"there is no option {min(unknown)!r}. The options are {', '.join(known)}.")
+    if unknown := given.keys() - set(KEYWORDS):
+        raise UsageError(f"there is no option {min(unknown)!r}. The options are {', '.join(KEYWORDS)}.")
+    given = dict(given)
+    if given.pop("no_strip_metadata", None):
+        if given.get("strip_metadata"):
+            raise UsageError("strip_metadata and no_strip_metadata are opposites. Give one of them.")
+        given["strip_metadata"] = False
     if given.get("like") is not None:
         folder, version = manifest.find(given["like"])
         given = with_recipe_of(version, given) | {"like": folder}

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardwright import storage
-from shardwright.dataset import cache_usage, layout, workspace
+from shardwright.dataset import layout
 from shardwright.errors import OutOfMemoryError, ShardwrightError, StorageError
 from shardwright.job import Job
 from shardwright.label_files import paths_in
-from shardwright.options import Options
 from shardwright.pipelines import unchanged
-from shardwright.pipelines.arguments import PathLike, resolve
+from shardwright.pipelines.arguments import KEYWORDS, PathLike, resolve
 from shardwright.pipelines.jobs import start_job
 from shardwright.pipelines.publish import Published, check_version_is_free, publish
 from shardwright.result import Result, SourceUse
@@ -101,8 +100,6 @@ def run_build(
         published = publish(job, result)
         if fingerprint:
             unchanged.remember(job, fingerprint, result, published)
-    if options.cache_limit and not workspace.is_in_use(job.out):
-        cache_usage.prune(workspace.cache_folder(job.out), options.cache_limit)
     return BuildOutcome(job, result, published)
 
 
@@ -144,7 +141,7 @@ def _run(
             f"{result.stale[0]} is not as it was, in the source or in the cache. "
             "Preparing what changed again."
         )
-        for path in (job.result_path, job.shards_folder, job.progress_folder):
+        for path in (job.result_path, job.shards_folder, job.progress_folder, job.earlier_needed_path):
             storage.remove(path)
     return result
 
@@ -172,7 +169,7 @@ def build(
     Example:
         shardwright.build("raw", "out", name="pets", resize=256, splits={"train": 0.8, "val": 0.2})
     """
-    ours = {name: options.pop(name) for name in Options.__annotations__ if name in options}
+    ours = {name: options.pop(name) for name in KEYWORDS if name in options}
     outcome = run_build(source, out, ours, runner, _as_flags(options), verbose=verbose)
     for warning in outcome.warnings():
         _log.warning("%s", warning)

@@ -10,22 +10,24 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from shardwright import storage
-from shardwright.dataset import workspace
-from shardwright.dataset.exclusions import Exclusion
+from shardwright.dataset import cache_usage, workspace
 from shardwright.dataset.lease import LockHeldError
 from shardwright.dataset.promotion import withdraw_unfinished
-from shardwright.errors import DataError, MissingFileError, UsageError
-from shardwright.features.class_changes import ClassChanges
-from shardwright.fixes import Fixes
+from shardwright.errors import DataError, UsageError
 from shardwright.images.recipe import codec_versions
 from shardwright.job import Job
 from shardwright.label_files import paths_in
-from shardwright.like import LikedVersion
 from shardwright.machine import every_core
 from shardwright.options import NEXT_VERSION, Options, default_name
 from shardwright.outputs import output_named
 from shardwright.pipelines.arguments import BuildArguments, PathLike, protect_sources, resolve
-from shardwright.pipelines.versions import next_version
+from shardwright.pipelines.fixes import fixes_for, with_stored_ids
+from shardwright.pipelines.versions import (
+    earlier_version,
+    find_relatives,
+    next_version,
+    with_splits_of,
+)
 
 if TYPE_CHECKING:
     from shardwright.sources import Request
@@ -62,15 +64,13 @@ def start_job(arguments: BuildArguments, workers: int, resume_key: object = None
         if options.version == NEXT_VERSION:
             options = dataclasses.replace(options, version=next_version(storage.join(out, options.name)))
         protect_sources(sources, out, options)
-        like = (
-            LikedVersion.load(options.like, dict(options.splits), options.group_by) if options.like else None
-        )
-        new_fixes = _fixes_of(options)
-        if like and found.is_built and like.fixes.classes.renames_new_names:
-            raise UsageError(
-                f"{like.folder} was built with a --rename that would change a built dataset's classes "
-                "again. Give the raw data as SOURCE, or leave out --like."
-            )
+        relatives = find_relatives(out, options)
+        if relatives.previous:
+            options = with_splits_of(relatives.previous.manifest, options)
+        earlier = earlier_version(relatives, options)
+        if earlier:
+            earlier = dataclasses.replace(earlier, fixes=with_stored_ids(earlier.fixes, sources))
+        fixes, new_fixes = fixes_for(sources, options, relatives, found.is_built)
         job = Job(
             options=options,
             request=requests[0],
@@ -79,9 +79,9 @@ def start_job(arguments: BuildArguments, workers: int, resume_key: object = None
             archives=tuple(archives.opened),
             outputs=tuple(map(output_named, options.formats)),
             classes=classes,
-            like=like,
+            earlier=earlier,
             new_fixes=new_fixes,
-            fixes=like.fixes.then(new_fixes) if like else new_fixes,
+            fixes=fixes,
             codecs=codec_versions(),
             out=out,
             work=work.make(),
@@ -90,17 +90,8 @@ def start_job(arguments: BuildArguments, workers: int, resume_key: object = None
         )
         yield job
         work.may_be_resumed = work.may_be_resumed and storage.stat(job.result_path) is None
-
-
-def _fixes_of(options: Options) -> Fixes:
-    from shardwright.sources.parse.text import TextFile
-
-    lines = TextFile(options.exclude).lines() if options.exclude else ()
-    try:
-        excluded = frozenset(Exclusion.parse(line) for line in lines if line and line.strip())
-    except MissingFileError:
-        raise UsageError(f"--exclude {options.exclude}: there is no such file. Check the path.") from None
-    return Fixes(excluded, ClassChanges(options.rename, options.only_classes))
+    if options.cache_limit and not options.dry_run and not workspace.is_in_use(out):
+        cache_usage.prune(workspace.cache_folder(out), options.cache_limit)
 
 
 class _WorkFolder:

@@ -12,6 +12,7 @@ from shardwright.dataset.promotion import WAYS_PAST_A_VERSION, promote
 from shardwright.errors import DataError, StorageError, UsageError
 from shardwright.images.recipe import OPTIONAL_CODECS
 from shardwright.job import Job
+from shardwright.like import EARLIER_VERSION
 from shardwright.options import Options
 from shardwright.outputs import all_outputs
 from shardwright.pipelines.versions import changes_since_last_version
@@ -122,13 +123,15 @@ def _draft_manifest(job: Job, result: Result) -> Manifest:
     unused_codecs = OPTIONAL_CODECS - overview.preparation.optional_codecs
     codecs = {name: version for name, version in job.codecs.items() if name not in unused_codecs}
     codecs |= {library: metadata.version(library) for output in job.outputs for library in output.libraries}
+    recipe = _recipe(job.options, overview.schema.encoding, overview.preparation.fit) | job.fixes.to_recipe()
+    if job.earlier and job.earlier.reference and job.needs_earlier():
+        recipe[EARLIER_VERSION] = job.earlier.reference
     return Manifest(
         name=job.options.name,
         version=job.options.version,
         formats=[output.name for output in job.outputs],
         schema=overview.schema,
-        recipe=_recipe(job.options, overview.schema.encoding, overview.preparation.fit)
-        | job.fixes.to_recipe(),
+        recipe=recipe,
         codecs=codecs,
         num_rejected=overview.num_rejected,
         splits={

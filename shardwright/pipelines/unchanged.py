@@ -33,12 +33,13 @@ class _NoFingerprint(Exception):
 def fingerprint_of(job: Job) -> str | None:
     """None unless SOURCE is a folder on this machine. Take it before the pipeline reads anything."""
     options = job.options
-    if options.dry_run or options.overwrite or options.no_cache or options.cache_limit or job.like:
+    if options.dry_run or options.overwrite or options.no_cache or options.cache_limit or options.like:
         return None
     if job.archives or storage.is_url(job.out) or not all(map(os.path.isdir, job.source_paths)):
         return None
     libraries = ["tensorflow-datasets", *(name for output in job.outputs for name in output.libraries)]
-    settings = (options, job.source_paths, job.classes, job.source.feature_settings, job.codecs)
+    earlier = job.earlier and job.earlier.reference
+    settings = (options, job.source_paths, job.classes, job.source.feature_settings, job.codecs, earlier)
     digest = hashlib.sha256(ascii([*settings, *map(metadata.version, libraries)]).encode())
 
     flagged = [

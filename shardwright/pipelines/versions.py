@@ -1,17 +1,33 @@
-"""A version among the others of its dataset: the next number, and what has changed since the last."""
+"""A version among the others of its dataset: its number, the one that it follows, and what has changed."""
 
+import dataclasses
 import json
+import math
 import shlex
+from typing import Any, NamedTuple
 
 from shardwright import storage
 from shardwright.dataset import layout, manifest
 from shardwright.dataset.manifest import Manifest
-from shardwright.errors import ShardwrightError
+from shardwright.errors import DataError, MissingFileError, UsageError
+from shardwright.fixes import FIX_OPTIONS, Fixes
 from shardwright.job import Job
+from shardwright.like import EARLIER_VERSION, EarlierVersion, shares_of
+from shardwright.options import Options
 from shardwright.text import shorten
 
-_EXAMPLES = 5
-_COUNTED_OPTIONS = ("exclude", "rename", "only_classes")
+
+class StoredVersion(NamedTuple):
+    folder: str
+    manifest: Manifest
+
+
+class Relatives(NamedTuple):
+    """The published versions that bear on a build."""
+
+    liked: StoredVersion | None  # That of --like.
+    previous: StoredVersion | None  # The one before its own in OUT, with the same major number.
+    latest: StoredVersion | None  # Its own if that is there, else the one before it with any major number.
 
 
 def next_version(dataset_folder: str) -> str:
@@ -23,77 +39,145 @@ def next_version(dataset_folder: str) -> str:
     return "1.0.0"
 
 
+def find_relatives(out: str, options: Options) -> Relatives:
+    folder, own_key = storage.join(out, options.name), manifest.version_key(options.version)
+    liked = StoredVersion(*manifest.find(options.like)) if options.like else None
+    lower = [version for version in manifest.versions(folder) if manifest.version_key(version) < own_key]
+    in_series = [version for version in lower if _major(version) == _major(options.version)]
+    own = _first_sound(folder, [options.version])
+    previous = _first_complete(folder, in_series)
+
+    needed = own.manifest.recipe.get(EARLIER_VERSION) if own else None
+    if own and needed and _is_in_series(needed, options) and not (options.overwrite and previous):
+        previous = _first_complete(folder, [needed["version"]])
+        if previous is None and liked is None:
+            raise DataError(
+                f"{own.folder} has its class indexes or splits from {needed['version']}, which is gone. "
+                f"Restore that, or keep them with --like {shlex.quote(own.folder)}"
+            )
+    return Relatives(liked, previous, own or previous or _first_sound(folder, lower))
+
+
+def _major(version: str) -> int:
+    return manifest.version_key(version)[0]
+
+
+def _is_in_series(reference: dict[str, str], options: Options) -> bool:
+    return reference["name"] == options.name and _major(reference["version"]) == _major(options.version)
+
+
+def _first_complete(dataset_folder: str, versions: list[str]) -> StoredVersion | None:
+    """A damaged one is an error: to pass over it would move the samples that it added."""
+    for version in versions:
+        folder = storage.join(dataset_folder, version)
+        try:
+            return StoredVersion(folder, manifest.load(folder))
+        except MissingFileError:
+            continue
+    return None
+
+
+def _first_sound(dataset_folder: str, versions: list[str]) -> StoredVersion | None:
+    for version in versions:
+        try:
+            if found := _first_complete(dataset_folder, [version]):
+                return found
+        except DataError:
+            continue
+    return None
+
+
+def with_splits_of(previous: Manifest, options: Options) -> Options:
+    """The options, with the previous version's way to divide `train` where they give none."""
+    group_by = options.group_by or previous.recipe["group_by"]
+    if options.splits:
+        return dataclasses.replace(options, group_by=group_by)
+    splits = tuple(shares_of(previous).items())
+    return dataclasses.replace(
+        options, splits=splits, group_by=group_by, stratify=previous.recipe["stratify"]
+    )
+
+
+def earlier_version(relatives: Relatives, options: Options) -> EarlierVersion | None:
+    """The version whose class indexes and splits the build keeps. Refuses flags that would move samples."""
+    if relatives.previous is None:
+        return _as_earlier(*relatives.liked, options, is_previous=False) if relatives.liked else None
+    folder, previous = relatives.previous
+    earlier = _as_earlier(folder, previous, options, is_previous=True)
+    if not earlier.keeps_splits:
+        before = _split_flags(previous.recipe["splits"] or {}, previous.recipe["group_by"])
+        now = _split_flags(dict(options.splits), options.group_by)
+        raise UsageError(
+            f"{folder} was built with {before}, so {now} would move its samples to other splits. "
+            f"To keep them, leave out --splits, --group-by and --stratify. {earlier.way_out}"
+        )
+    return earlier
+
+
+def _as_earlier(folder: str, version: Manifest, options: Options, is_previous: bool) -> EarlierVersion:
+    reference: dict[str, str] | None
+    if (version.name, version.version) == (options.name, options.version):
+        reference = version.recipe.get(EARLIER_VERSION)  # It is made again, and cannot need itself.
+    else:
+        reference = {"name": version.name, "version": version.version, "digest": version.digest}
+    return EarlierVersion(
+        folder=folder,
+        classes={feature.name: feature.class_names() for feature in version.schema.features},
+        supervised=tuple(feature.name for feature in version.schema.supervised),
+        fixes=Fixes.from_recipe(version.recipe),
+        is_previous=is_previous,
+        keeps_splits=_divides_alike(version, options),
+        reference=reference,
+        way_out=f"To start afresh, give a new major number: --version {_major(options.version) + 1}.0.0",
+    )
+
+
+def _divides_alike(version: Manifest, options: Options) -> bool:
+    before, now = shares_of(version), dict(options.splits)
+    if before.keys() != now.keys() or version.recipe["group_by"] != options.group_by:
+        return False
+    return all(math.isclose(before[split], now[split], abs_tol=1e-6) for split in now)
+
+
+def _split_flags(shares: dict[str, Any], group_by: str | None) -> str:
+    if not shares:
+        return "no --splits"
+    flags = "--splits " + ",".join(f"{name}={float(share):g}" for name, share in shares.items())
+    return f"{flags} --group-by {shlex.quote(group_by)}" if group_by else flags
+
+
 def changes_since_last_version(new: Manifest, job: Job) -> list[str]:
-    """Warnings, for what a model or a comparison made with the version before would trip over."""
-    previous = _previous_version(job)
-    if previous is None:
+    """Warnings, for what a comparison with the version before would trip over."""
+    if job.earlier is None or not job.earlier.is_previous:
         return []
-    like = f"--like {shlex.quote(storage.join(job.out, previous.name, previous.version))}"
+    previous = manifest.load(job.earlier.folder)
     warnings = []
-    if changed := _changed_options(previous, new, job):
-        advice = "" if job.like else f"; {like} keeps it"
+    if changed := _changed_options(previous, new):
+        advice = "" if job.options.like else f"; --like {shlex.quote(job.earlier.folder)} keeps it"
         warnings.append(f"the recipe differs from that of {previous.version} ({', '.join(changed)}){advice}")
     if previous.splits.keys() != new.splits.keys():
-        advice = "" if job.like or not previous.recipe["splits"] else f"; {like} keeps them"
         new_splits, old_splits = ", ".join(new.splits), ", ".join(previous.splits)
-        warnings.append(f"the splits are {new_splits}, where {previous.version} has {old_splits}{advice}")
-    elif new.recipe["stratify"] and not job.like and previous.splits != new.splits:
-        warnings.append(
-            f"--stratify may have moved samples of {previous.version} to other splits; {like} moves none"
-        )
-    before, now = ([feature.name for feature in version.schema.supervised] for version in (previous, new))
+        warnings.append(f"the source's splits give {new_splits}, where {previous.version} has {old_splits}")
+    before, now = job.earlier.supervised, tuple(feature.name for feature in new.schema.supervised)
     if before != now:
         warnings.append(
             f"samples have {', '.join(now) or 'no labels'}, where those of {previous.version} have "
-            f"{', '.join(before) or 'none'}; give the flags that say how to read SOURCE again"
-        )
-    if moved := _moved_classes(previous, new):
-        advice = "" if job.like else f"; {like} or --classes keeps an order"
-        warnings.append(
-            f"class indexes moved since {previous.version} ({', '.join(moved[:_EXAMPLES])}): "
-            f"a model trained on that version would mislabel them{advice}"
+            f"{', '.join(before) or 'none'}"
         )
     return warnings
 
 
-def _changed_options(previous: Manifest, new: Manifest, job: Job) -> list[str]:
-    changed = []
-    for name in previous.recipe | new.recipe:
-        before, now = previous.recipe.get(name), new.recipe.get(name)
-        flag = f"--{name.replace('_', '-')}"
-        if name in _COUNTED_OPTIONS:
-            # New fixes are what a new version is for. Fixes that have gone bring old faults back.
-            if set(before or ()) - set(now or ()) and not job.like and not job.source.is_built:
-                changed.append(f"{flag} had entries that are gone")
-        elif before != now:
-            changed.append(f"{flag} {_as_text(before)} -> {_as_text(now)}")
-    return changed
+def _changed_options(previous: Manifest, new: Manifest) -> list[str]:
+    defaults = {"strip_metadata": True}
+    before, now = defaults | previous.recipe, defaults | new.recipe
+    return [
+        f"--{name.replace('_', '-')} {_as_text(before.get(name))} -> {_as_text(now.get(name))}"
+        for name in before | now
+        if before.get(name) != now.get(name) and name not in (*FIX_OPTIONS, EARLIER_VERSION)
+    ]
 
 
 def _as_text(value: object) -> str:
     if value is None or value is False:
         return "none"
     return shorten(value if isinstance(value, str) else json.dumps(value))
-
-
-def _moved_classes(previous: Manifest, new: Manifest) -> list[str]:
-    old_classes = {feature.name: feature.class_names() for feature in previous.schema.features}
-    moved = []
-    for feature in new.schema.features:
-        old_indexes = {name: index for index, name in enumerate(old_classes.get(feature.name, ()))}
-        for index, name in enumerate(feature.class_names()):
-            if old_indexes.get(name, index) != index:
-                moved.append(f"{name!r} {old_indexes[name]} -> {index}")
-    return moved
-
-
-def _previous_version(job: Job) -> Manifest | None:
-    """The highest sound version below the job's own."""
-    folder = storage.join(job.out, job.options.name)
-    for version in manifest.versions(folder):
-        if manifest.version_key(version) < manifest.version_key(job.options.version):
-            try:
-                return manifest.load(storage.join(folder, version))
-            except ShardwrightError:
-                continue
-    return None

@@ -1,37 +1,57 @@
-"""Which split each sample has in a published version, in nine bytes a sample."""
+"""Which split each sample has in a published version, in 18 bytes a sample."""
 
-import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from shardwright.dataset import index, manifest
+from shardwright.dataset.sample import Sample
+from shardwright.private import publishable
+from shardwright.transforms.ties import FREE, HashTable, as_array, hash_of, join_tables, ties_of
 
 
 class EarlierSplits:
-    """Reads the indexes of some `splits` of the version in `folder`."""
+    """Reads the indexes of some `splits` of the version in `folder`. A split's number is its position."""
 
     def __init__(self, folder: str, splits: Sequence[str]) -> None:
-        self._splits = splits
         dataset = manifest.load(folder)
-        hashes, split_numbers = [np.empty(0, np.uint64)], [np.empty(0, np.uint8)]
+        self.number_type = np.min_scalar_type(-len(splits))
+        by_id, by_tie = [], []
         for number, split in enumerate(splits):
             for shard in dataset.shards.get(split, ()):
-                hashes.append(np.fromiter(map(_hash_of, index.load(folder, shard).ids()), np.uint64))
-                split_numbers.append(np.full(shard.num_samples, number, np.min_scalar_type(len(splits))))
-        all_hashes = np.concatenate(hashes)
-        order = np.argsort(all_hashes)
-        self._hashes = all_hashes[order]
-        self._split_numbers = np.concatenate(split_numbers)[order]
+                ids, ties = _hashes_in(index.load(folder, shard))
+                by_id.append(HashTable(ids, np.full(len(ids), number, self.number_type)))
+                by_tie.append(HashTable(ties, np.full(len(ties), number, self.number_type)))
+        self._by_id, self._by_tie = join_tables(by_id), join_tables(by_tie)
 
-    def split_of(self, sample_id: str) -> str | None:
-        """None for a sample that is new."""
-        wanted = np.uint64(_hash_of(sample_id))
-        position = self._hashes.searchsorted(wanted)
-        if position == len(self._hashes) or self._hashes[position] != wanted:
-            return None
-        return self._splits[int(self._split_numbers[position])]
+    def numbers_of(self, samples: Sequence[Sample]) -> list[int]:
+        """Each one's split, or FREE for a sample that is new."""
+        by_id = self._by_id.get(as_array(hash_of(sample.id) for sample in samples), FREE).tolist()
+        ties = [ties_of(sample.id, sample.source, sample.sha256) for sample in samples]
+        wanted = as_array(tie for own in ties for tie in own)
+        hashes, numbers = self._by_tie
+        spans = map(
+            slice, hashes.searchsorted(wanted).tolist(), hashes.searchsorted(wanted, "right").tolist()
+        )
+        return [
+            _split_number(number, [numbers[next(spans)] for _ in own]) for number, own in zip(by_id, ties)
+        ]
 
 
-def _hash_of(sample_id: str) -> int:
-    return int.from_bytes(hashlib.blake2b(sample_id.encode(), digest_size=8).digest())
+def _split_number(by_id: int, by_ties: list[np.ndarray]) -> int:
+    """The id decides, unless it has passed to a picture that was elsewhere, as when files are renumbered."""
+    for numbers in by_ties:
+        if len(numbers):
+            return by_id if by_id in numbers else int(numbers[0])
+    return by_id
+
+
+def _hashes_in(shard: index.Index) -> tuple[np.ndarray, np.ndarray]:
+    """Those of its ids, and its ties."""
+    ids, ties = [], []
+    for sample_id, source, sha256 in zip(shard.ids(), shard.sources(), shard.rows["sha256"].tolist()):
+        ids.append(hash_of(sample_id))
+        if (stored := publishable(sample_id, root="")) != sample_id:  # An absolute path, or a signed URL.
+            ids += hash_of(stored), hash_of(source)
+        ties += ties_of(sample_id, source, sha256)
+    return as_array(ids), as_array(ties)

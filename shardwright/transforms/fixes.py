@@ -1,22 +1,24 @@
 """Fix: leave out the samples of `--exclude`, and apply `--rename` and `--only-classes`."""
 
 import re
+import shlex
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple, NoReturn
 
 import apache_beam as beam
-from apache_beam.pvalue import AsSingleton
+from apache_beam.pvalue import AsList, AsSingleton
 
-from shardwright.dataset.exclusions import Exclusion
-from shardwright.dataset.sample import Annotation, Note, NoteKind, Sample, warning
+from shardwright.dataset.exclusions import Exclusion, ExclusionList
+from shardwright.dataset.sample import Annotation, Note, NoteKind, Sample
 from shardwright.errors import UsageError
 from shardwright.features import Feature
 from shardwright.features.class_changes import ClassChanges
 from shardwright.features.label import Label
 from shardwright.features.segmentation import Segmentation
 from shardwright.job import Job
-from shardwright.text import plural
+from shardwright.like import EarlierVersion
+from shardwright.text import nearest, plural
 from shardwright.transforms.census import Census, TakeCensus
 from shardwright.transforms.chunks import Chunk, JobTransform
 from shardwright.transforms.class_lists import source_classes
@@ -27,33 +29,97 @@ _MASK_VALUE = re.compile(r"[0-9]+|#[0-9A-F]{6}")
 _BY_EXCLUDE = Note(NoteKind.LEFT_OUT, "--exclude")
 _BY_ONLY_CLASSES = Note(NoteKind.LEFT_OUT, "--only-classes")
 
+ClassSets = dict[type[Feature], set[str]]
+
 
 class FixPlan(NamedTuple):
     changes: dict[type[Feature], ClassChanges]
-    warnings: list[str]
+    excluded: ExclusionList
 
 
-def plan_fixes(census: Census, job: Job) -> FixPlan:
-    changes = job.fixes.classes
+class Matches(NamedTuple):
+    """The exclusions that name some sample."""
+
+    exact: set[Exclusion]
+    loose: set[Exclusion]  # With another Unicode form, or other slashes.
+
+
+def _previous(job: Job) -> EarlierVersion | None:
+    return job.earlier if job.earlier and job.earlier.is_previous else None
+
+
+def has_fixes_to_check(job: Job) -> bool:
+    previous = _previous(job)
+    return bool(job.fixes or (previous and previous.fixes))
+
+
+def _refuse_dropped_fix(what: str, previous: EarlierVersion) -> NoReturn:
+    raise UsageError(
+        f"{previous.folder} was built with {what}, and this version would undo that. "
+        f"To keep its fixes, give --like {shlex.quote(previous.folder)}\n{previous.way_out}"
+    )
+
+
+# Classes.
+
+
+def _class_changes(census: Census, job: Job) -> dict[type[Feature], ClassChanges]:
     classes = _classes_by_feature(census, job)
+    if census.num_samples:
+        # A built dataset also lists the classes that its fixes have emptied.
+        in_use = census.tallied() if job.source.is_built else classes
+        _check_class_changes(classes, in_use, job)
+    by_feature = {feature: job.fixes.classes.for_classes(names) for feature, names in classes.items()}
+    return {feature: own for feature, own in by_feature.items() if own}
+
+
+def check_fixes_of_mask_values(census: Census, job: Job) -> None:
+    """For the final census: with no list of classes, only the decoded masks tell which values they have."""
+    with_classes = {feature for feature in census.tallied() if feature.has_classes}
+    if with_classes != {Segmentation} or source_classes(with_classes, job) or not has_fixes_to_check(job):
+        return
+    if not job.options.dry_run:
+        traits = {trait for feature, trait in census.traits if feature is Segmentation}
+        values = set(Segmentation.for_dataset((), None, traits, {}).class_names())
+        _check_class_changes({Segmentation: values}, {Segmentation: values}, job)
+
+
+def _check_class_changes(classes: ClassSets, in_use: ClassSets, job: Job) -> None:
+    changes, asked = job.fixes.classes, job.new_fixes.classes
     known = {name for names in classes.values() for name in names}
-    by_feature = {feature: changes.for_classes(names) for feature, names in classes.items()}
-    if changes.kept and census.num_samples and not any(own.kept for own in by_feature.values()):
-        raise UsageError(
-            f"--only-classes {_some(changes.kept)} matches no class. "
-            f"Choose from {_some(sorted(known)) or 'the classes of a source that has labels'}."
-        )
-    asked = job.new_fixes.classes
-    known |= {new for _, new in changes.renames}
-    warnings = []
-    for flag, names in (("--rename", dict(asked.renames)), ("--only-classes", asked.kept)):
-        if unknown := [name for name in names if name not in known]:
-            count = plural(len(unknown), "class", "classes")
-            warnings.append(f"{flag} names {count} that the source lacks: {_some(unknown)}")
-    return FixPlan({feature: own for feature, own in by_feature.items() if own}, warnings)
+    _refuse_unknown_classes("--rename", dict(asked.renames), known)
+    new_names = set(filter(None, map(changes.new_name, known)))
+    # Some of an inherited list may be gone, but not all.
+    _refuse_unknown_classes("--only-classes", asked.kept if new_names else changes.kept, known | new_names)
+    if previous := _previous(job):
+        for feature in sorted(classes, key=lambda feature: feature.name):
+            _refuse_dropped_changes(in_use[feature], previous, job)
 
 
-def _classes_by_feature(census: Census, job: Job) -> dict[type[Feature], set[str]]:
+def _refuse_unknown_classes(flag: str, names: Iterable[str], known: set[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        advice = "The source has no classes: leave the flag out."
+        if known:
+            advice = (
+                f"The nearest to {unknown[0]!r} is {nearest(unknown[0], known)!r}. "
+                f"Choose from {_some(sorted(known))}."
+            )
+        count = plural(len(unknown), "class", "classes")
+        raise UsageError(f"{flag} names {count} that the source lacks: {_some(unknown)}. {advice}")
+
+
+def _refuse_dropped_changes(names: Collection[str], previous: EarlierVersion, job: Job) -> None:
+    before, now = previous.fixes.classes.for_classes(names), job.fixes.classes
+    renamed = dict(now.renames)
+    made = {new for _, new in before.renames} if job.source.is_built else set()
+    for old, new in before.renames:
+        if old in names and old != new and old not in renamed and old not in made and now.new_name(old):
+            _refuse_dropped_fix(f"--rename {shlex.quote(f'{old}={new}')}", previous)
+    if not now.kept and any(before.new_name(name) is None for name in names if name not in made):
+        _refuse_dropped_fix(f"--only-classes {shlex.quote(','.join(before.kept))}", previous)
+
+
+def _classes_by_feature(census: Census, job: Job) -> ClassSets:
     """The classes before any change, with those that the source lists and no sample has."""
     classes = {feature: names for feature, names in census.tallied().items() if feature.has_classes}
     for feature, listed in source_classes(classes, job).items():
@@ -66,30 +132,6 @@ def _classes_by_feature(census: Census, job: Job) -> dict[type[Feature], set[str
         changes = job.fixes.classes
         classes[Segmentation] = set(filter(_MASK_VALUE.fullmatch, [*dict(changes.renames), *changes.kept]))
     return classes
-
-
-def _exclusions_of(sample: Sample, job: Job) -> frozenset[Exclusion]:
-    """Those that name a sample. They give its split in the built dataset, which --splits may have made."""
-    splits = ["", sample.split]
-    if sample.split == DIVIDED:
-        splits += dict(job.options.splits)
-    return job.fixes.excluded.intersection(Exclusion(split, sample.id) for split in splits)
-
-
-def apply_fixes(chunk: Chunk, plan: FixPlan, job: Job) -> Chunk:
-    result = chunk.without_samples()
-    excluded = job.fixes.excluded
-    # A sample that is bad already has no id yet, but its file's name is the same for most sources.
-    result.rejects = [reject for reject in chunk.rejects if Exclusion("", reject.source) not in excluded]
-    result.notes += Counter({_BY_EXCLUDE: len(chunk.rejects) - len(result.rejects)})
-    for sample in chunk.samples:
-        if excluded and _exclusions_of(sample, job):
-            result.notes[_BY_EXCLUDE] += 1
-        elif changed := _with_classes_changed(sample, plan):
-            result.samples.append(changed)
-        else:
-            result.notes[_BY_ONLY_CLASSES] += 1
-    return result
 
 
 def _with_classes_changed(sample: Sample, plan: FixPlan) -> Sample | None:
@@ -106,24 +148,96 @@ def _with_classes_changed(sample: Sample, plan: FixPlan) -> Sample | None:
     return sample._replace(label=changed.get(Label, sample.label), annotations=annotations)
 
 
-def _matched_exclusions(chunk: Chunk, job: Job) -> set[Exclusion]:
-    matched = {Exclusion("", reject.source) for reject in chunk.rejects} & job.fixes.excluded
-    for sample in chunk.samples if job.fixes.excluded else ():
-        matched |= _exclusions_of(sample, job)
-    return matched
+# Exclusions.
 
 
-def _union(sets: Iterable[set[Exclusion]]) -> set[Exclusion]:
-    return set().union(*sets)
+def _names_of(sample: Sample, job: Job) -> list[Exclusion]:
+    """The lines that would name it. They give its split in the built dataset, which --splits may make."""
+    splits = ["", sample.split]
+    if sample.split == DIVIDED:
+        splits += dict(job.options.splits)
+    return [Exclusion(split, sample.id) for split in splits]
 
 
-def _warnings(matched: set[Exclusion], plan: FixPlan, job: Job) -> Chunk:
-    """What matched nothing. Fixes that `--like` brought along may well have been applied to the source."""
-    texts = list(plan.warnings)
-    if unmatched := sorted(job.new_fixes.excluded - matched):
-        names = [f"{split} {sample_id}".lstrip() for split, sample_id in unmatched]
-        texts.append(f"--exclude names {plural(len(names), 'id')} that no sample has: {_some(names)}")
-    return Chunk(notes=Counter(map(warning, texts)))
+def _names_in(chunk: Chunk, job: Job) -> Iterator[Exclusion]:
+    for sample in chunk.samples:
+        yield from _names_of(sample, job)
+    # A sample that is bad already has no id yet, but its file's name is the same for most sources.
+    for reject in chunk.rejects:
+        yield Exclusion("", reject.source)
+
+
+def _matches(chunk: Chunk, listed: ExclusionList, job: Job) -> Matches:
+    matches = Matches(set(), set())
+    for name in _names_in(chunk, job) if listed else ():
+        for entry in listed.naming(name):
+            (matches.exact if entry == name else matches.loose).add(entry)
+    return matches
+
+
+def _all_matches(parts: Iterable[Matches]) -> Matches:
+    whole = Matches(set(), set())
+    for exact, loose in parts:
+        whole.exact.update(exact)
+        whole.loose.update(loose)
+    return whole
+
+
+def _unmatched(matches: Matches, job: Job) -> list[Exclusion]:
+    return sorted(job.new_fixes.excluded - matches.exact - matches.loose)
+
+
+def _nearest_lines(chunk: Chunk, unmatched: Sequence[Exclusion], job: Job) -> Iterator[tuple[bool, str]]:
+    """For the first unmatched entry, a chunk's nearest line, and whether the entry is that sample's file."""
+    if not unmatched or not chunk.samples:
+        return
+    wanted = unmatched[0]
+    by_file = [sample for sample in chunk.samples if sample.source == wanted.id]
+    samples = by_file or chunk.samples
+    sample_id = nearest(wanted.id, {sample.id for sample in samples})
+    split = min(sample.split for sample in samples if sample.id == sample_id)
+    yield bool(by_file), Exclusion(split if wanted.split or by_file else "", sample_id).line()
+
+
+def _refuse_unmatched(unmatched: Sequence[Exclusion], lines: Sequence[tuple[bool, str]], job: Job) -> None:
+    if not unmatched or not lines:  # With no samples at all, a later check says more.
+        return
+    first = unmatched[0].line()
+    candidates = [line for is_its_file, line in lines if is_its_file] or [line for _, line in lines]
+    best = Exclusion.parse(nearest(first, candidates))
+    raise UsageError(
+        f"--exclude {job.options.exclude} names {plural(len(unmatched), 'id')} that no sample has: "
+        f"{_some(entry.line() for entry in unmatched)}. The nearest to {first!r} is {best.id!r}"
+        f"{f', in {best.split}' if best.split else ''}. Correct those lines, or take them out."
+    )
+
+
+# Both.
+
+
+def plan_fixes(census: Census, matches: Matches, lines: Sequence[tuple[bool, str]], job: Job) -> FixPlan:
+    """Refuses a fix that matches nothing, and the lack of one that the previous version has."""
+    _refuse_unmatched(_unmatched(matches, job), lines, job)
+    return FixPlan(_class_changes(census, job), ExclusionList(job.fixes.excluded, literal=matches.exact))
+
+
+def apply_fixes(chunk: Chunk, plan: FixPlan, dropped: ExclusionList, job: Job) -> Chunk:
+    """`dropped` has the previous version's exclusions that this one lacks."""
+    result, previous = chunk.without_samples(), _previous(job)
+    result.rejects = [
+        reject for reject in chunk.rejects if not plan.excluded.naming(Exclusion("", reject.source))
+    ]
+    result.notes += Counter({_BY_EXCLUDE: len(chunk.rejects) - len(result.rejects)})
+    for sample in chunk.samples:
+        if plan.excluded and any(map(plan.excluded.naming, _names_of(sample, job))):
+            result.notes[_BY_EXCLUDE] += 1
+        elif changed := _with_classes_changed(sample, plan):
+            if previous and dropped and any(map(dropped.naming, _names_of(sample, job))):
+                _refuse_dropped_fix(f"an --exclude of {sample.id!r}", previous)
+            result.samples.append(changed)
+        else:
+            result.notes[_BY_ONLY_CLASSES] += 1
+    return result
 
 
 def _some(names: Iterable[str]) -> str:
@@ -136,7 +250,10 @@ class ApplyFixes(JobTransform):
     """Comes before any image is read, so a sample that is left out is never decoded, and is no error."""
 
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
-        plan = AsSingleton(chunks | TakeCensus() | beam.Map(plan_fixes, self.job))
-        matched = chunks | beam.Map(_matched_exclusions, self.job) | beam.CombineGlobally(_union)
-        fixed = chunks | beam.Map(apply_fixes, plan, self.job)
-        return (fixed, matched | beam.Map(_warnings, plan, self.job)) | beam.Flatten()
+        job, previous = self.job, _previous(self.job)
+        listed = ExclusionList(job.fixes.excluded)
+        dropped = ExclusionList(previous.fixes.excluded - job.fixes.excluded if previous else ())
+        matches = chunks | beam.Map(_matches, listed, job) | beam.CombineGlobally(_all_matches)
+        lines = chunks | beam.FlatMap(_nearest_lines, AsSingleton(matches | beam.Map(_unmatched, job)), job)
+        plan = chunks | TakeCensus() | beam.Map(plan_fixes, AsSingleton(matches), AsList(lines), job)
+        return chunks | beam.Map(apply_fixes, AsSingleton(plan), dropped, job)

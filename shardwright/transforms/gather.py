@@ -3,29 +3,29 @@
 import hashlib
 import itertools
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.dataset.sample import Annotation, Note, NoteKind, Sample, warning
+from shardwright.dataset.sample import Annotation, NoteKind, Sample, warning
+from shardwright.errors import DataError
 from shardwright.features.captions import Captions
 from shardwright.features.labels import Labels
 from shardwright.features.meta import Meta
 from shardwright.features.objects import Objects
-from shardwright.transforms.census import CountSplits
+from shardwright.sources.parse.roles import Role
+from shardwright.sources.request import Request
+from shardwright.sources.suggest import build_command, choices
+from shardwright.transforms.census import Census, TakeCensus
 from shardwright.transforms.chunks import Chunk, JobTransform
 from shardwright.transforms.grouping import Regroup, bucket_count, bucket_of, by_bucket
 
 _ONE_LABEL_EACH = warning(
     "--multi-label: a class folder gives its images one label each. Files of one name in several folders "
     "stay different samples."
-)
-_SEVERAL_IDS = Note(
-    NoteKind.COUNTED_WARNING,
-    "images have rows whose ids differ; to gather them, give the image's field as --id-field",
 )
 
 
@@ -73,12 +73,30 @@ def gather_rows(chunk: Chunk, caption_field: str | None) -> Chunk:
             rows = [_with_caption_as_feature(row, caption_field) for row in rows]
         merged = _merged(rows) if len(rows) > 1 else None
         result.samples += rows if merged is None else [merged]
-    uses = Counter(
-        (row.split, row.source) for row in result.samples if dict(row.annotations).keys() & {Labels, Objects}
-    )
-    if num_repeated := sum(count > 1 for count in uses.values()):
-        result.notes[_SEVERAL_IDS] += num_repeated
     return result
+
+
+def refuse_scattered_rows(chunk: Chunk, census: Census, request: Request) -> Chunk:
+    """Where each row has an id of its own, an image would be stored once for each, with one label or box."""
+    rows = [row for row in chunk.samples if dict(row.annotations).keys() & {Labels, Objects}]
+    ids = defaultdict(set)
+    for row in rows:
+        ids[row.source, row.split].add(row.id)
+    scattered = [image for image, own in ids.items() if len(own) > 1]
+    if not scattered:
+        return chunk
+    source, split = min(scattered)
+    first, second, *_ = sorted(ids[source, split])
+    purposes = {Role.IMAGE: "make one sample of each image", Role.ID: "keep each row as a sample"}
+    commands = {
+        purposes[Role(note.role)]: build_command(request, id_field=note.text)
+        for note in sorted(census.notes, reverse=True)
+        if note.kind == NoteKind.FIELD and note.role in purposes
+    }
+    raise DataError(
+        f"{source} has rows with different ids, such as {first!r} and {second!r}, so each sample would "
+        f"have only some of its labels or boxes. Say with --id-field what a sample is.{choices(commands)}"
+    )
 
 
 def _image_key(row: Sample) -> bytes:
@@ -137,8 +155,8 @@ class GatherRows(JobTransform):
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
         workers, caption_field = self.job.workers, self.job.source.caption_field
 
-        def route(chunk: Chunk, split_sizes: dict[str, int]) -> Iterator[tuple[int, Chunk]]:
-            buckets = bucket_count(sum(split_sizes.values()), workers)
+        def route(chunk: Chunk, census: Census) -> Iterator[tuple[int, Chunk]]:
+            buckets = bucket_count(census.num_samples, workers)
             return by_bucket(chunk, lambda row: bucket_of(_image_key(row), buckets))
 
         def gather(chunk: Chunk, gathers_captions: bool) -> Chunk:
@@ -146,6 +164,9 @@ class GatherRows(JobTransform):
 
         if self.job.options.multi_label:
             chunks |= beam.Map(with_label_lists, self.job.options.label_separator)
-        grouped = chunks | Regroup(route, chunks | CountSplits()) | beam.Values()
+        census = chunks | TakeCensus()
+        grouped = chunks | Regroup(route, census) | beam.Values()
+        if self.job.options.id_field is None:
+            grouped |= beam.Map(refuse_scattered_rows, AsSingleton(census), self.job.request)
         gathers_captions = grouped | beam.Map(has_several_captions, caption_field) | beam.CombineGlobally(any)
         return grouped | beam.Map(gather, AsSingleton(gathers_captions))

@@ -44,7 +44,7 @@ def with_one_spelling(chunk: Chunk, used: Iterable[tuple[str, str]], source_name
     spellings = defaultdict(list)
     for name, split in sorted(set(used), key=lambda pair: (source_names.index(pair[0]), pair[1])):
         spellings[layout.usual_split(split)].append((name, split))
-    renames = {}
+    renames: dict[str, str] = {}
     for pairs in spellings.values():
         if len(dict(pairs)) == len(pairs):
             renames |= {split: pairs[0][1] for _, split in pairs}

@@ -12,9 +12,11 @@ from shardwright.images import ranges
 from shardwright.job import Job
 from shardwright.limits import MAX_CLASSES
 from shardwright.result import Overview, SourceUse, SplitCounts
+from shardwright.sources.request import NO_LABEL
 from shardwright.text import plural
 from shardwright.transforms.census import Census, too_many_classes
 from shardwright.transforms.class_lists import allowed_classes, dataset_feature
+from shardwright.transforms.fixes import check_fixes_of_mask_values
 from shardwright.transforms.images import recipe_for
 from shardwright.transforms.split_labels import split_label_warnings
 
@@ -22,9 +24,12 @@ from shardwright.transforms.split_labels import split_label_warnings
 def make_overview(census: Census, leaks: Counter[tuple[str, str]], job: Job) -> Overview:
     """Raises `DataError` if the dataset as a whole must not be published."""
     _check_counts(census, job)
+    _check_split_sizes(census, job)
     _check_pixel_ranges(census, job)
+    check_fixes_of_mask_values(census, job)
     schema = _schema_of(census, job)
     _check_column_names(schema)
+    _check_lost_features(schema, job)
     return Overview(
         schema=schema,
         splits={split: _counts_of(split, census, schema) for split in _splits_in_order(census, job)},
@@ -62,6 +67,38 @@ def _check_counts(census: Census, job: Job) -> None:
         raise DataError(
             f"{overrun}, so nothing was published:\n{listed}"
             f"Mend them, or set them aside with --max-errors {census.num_rejects}."
+        )
+
+
+def _empty_split(census: Census, job: Job) -> str | None:
+    for name, share in job.options.splits:
+        if name not in census.split_sizes:
+            samples = plural(sum(census.split_sizes[split] for split, _ in job.options.splits), "sample")
+            return f"--splits gives {name!r} a share of {float(share):g}, and none of {samples} fell into it"
+    return None
+
+
+def _check_split_sizes(census: Census, job: Job) -> None:
+    if (empty := _empty_split(census, job)) is None or job.options.dry_run:
+        return
+    if job.earlier and job.earlier.is_previous:
+        raise DataError(f"{empty}, as those of {job.earlier.folder} keep their splits. {job.earlier.way_out}")
+    exact = "" if job.options.stratify else ", with --stratify to make the shares exact"
+    raise DataError(f"{empty}. Give it a larger share{exact}. Copies and groups are never divided.")
+
+
+def _check_lost_features(schema: Schema, job: Job) -> None:
+    """A later version may trade one kind of label for another, but loses one only if a flag says so."""
+    earlier, options = job.earlier, job.options
+    if earlier is None or not earlier.is_previous:
+        return
+    if {NO_LABEL, ""} & {options.label_field, options.objects_field, options.masks}:
+        return
+    before, now = set(earlier.supervised), {feature.name for feature in schema.supervised}
+    if now < before:
+        raise DataError(
+            f"the samples of {earlier.folder} have {' and '.join(sorted(before - now))}, and these would "
+            f"not. Give the flags that say how to read SOURCE again. {earlier.way_out}"
         )
 
 
@@ -148,14 +185,12 @@ def _warnings(census: Census, leaks: Counter[tuple[str, str]], schema: Schema, j
     for feature in schema.features:
         warnings += class_warnings(feature.class_names()) + feature.warnings()
     warnings += split_label_warnings(census)
-    for name, _ in job.options.splits:
-        if name not in census.split_sizes:
-            advice = "give it a larger share" if job.options.stratify else "--stratify makes shares exact"
-            warnings.append(f"no sample fell into the split {name!r}, so it is left out; {advice}")
+    if empty := _empty_split(census, job):
+        warnings.append(f"{empty}, so this build would fail")
     for (first, second), count in sorted(leaks.items()):
         warnings.append(
             f"{first} and {second} share exact copies of {plural(count, 'image')}, "
-            "a leak between splits; `shardwright report` shows them"
+            "a leak between the source's own splits; `shardwright report --exclude-list` lists the spare ones"
         )
     if overrun := _budget_overrun(census, job):
         warnings.append(f"{overrun}, so this build would fail")

@@ -11,7 +11,7 @@ from shardwright.job import Job
 from shardwright.limits import MAX_COMPANION_BYTES, MAX_IMAGE_BYTES
 from shardwright.sources.joined import JoinedSources
 from shardwright.transforms.chunks import Chunk, JobTransform
-from shardwright.transforms.fixes import ApplyFixes
+from shardwright.transforms.fixes import ApplyFixes, has_fixes_to_check
 from shardwright.transforms.gather import GatherRows
 from shardwright.transforms.joins import JoinSources
 
@@ -76,4 +76,4 @@ class ScanSource(JobTransform):
             rows |= JoinSources(list(source.sources), self.job.workers)
         if options.multi_label or options.objects_field or source.has_repeated_rows or source.caption_field:
             rows |= GatherRows(self.job)
-        return rows | ApplyFixes(self.job) if self.job.fixes else rows
+        return rows | ApplyFixes(self.job) if has_fixes_to_check(self.job) else rows

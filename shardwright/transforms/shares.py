@@ -1,4 +1,4 @@
-"""The arithmetic of `--stratify`: how many samples of each stratum go to each split."""
+"""The arithmetic of `--splits`: how many samples of each stratum go to each split."""
 
 import hashlib
 import itertools
@@ -14,6 +14,15 @@ def rounded_counts(shares: Shares, total: int) -> Counter[str]:
     """Each split ends at the whole number that is nearest to the shares so far."""
     ends = [int(share * total + Fraction(1, 2)) for share in itertools.accumulate(shares.values())]
     return Counter({split: end - start for split, start, end in zip(shares, [0, *ends], ends)})
+
+
+def split_at(position: int, counts: Counter[str], shares: Shares) -> str:
+    """The splits take the positions from 0 on, in their order, each as many as `counts` says."""
+    for split in shares:
+        position -= counts[split]
+        if position < 0:
+            break
+    return split
 
 
 def quotas(

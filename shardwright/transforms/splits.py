@@ -1,87 +1,80 @@
-"""Split: divide `train` by a hash of each sample's id or group. The seed plays no part."""
+"""Split: divide `train` by a hash of each sample's id or group. The seed plays no part.
 
-import hashlib
+Samples that are tied go together, and those of the earlier version stay where they were.
+"""
+
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import numpy as np
+from apache_beam.pvalue import AsList, AsSingleton
 
-from shardwright.dataset.sample import Sample
+from shardwright.dataset.sample import Note, NoteKind, Sample
 from shardwright.errors import DataError, UsageError
 from shardwright.features import Feature
 from shardwright.job import Job
 from shardwright.options import Options
 from shardwright.sources.parse.roles import field_key
-from shardwright.transforms import shares
+from shardwright.transforms import shares, strata
 from shardwright.transforms.census import Census, TakeCensus
 from shardwright.transforms.chunks import Chunk, JobTransform
 from shardwright.transforms.earlier_splits import EarlierSplits
-from shardwright.transforms.grouping import Regroup, bucket_count, bucket_of, by_bucket
+from shardwright.transforms.grouping import NO_SAMPLES, Regroup, bucket_count, bucket_of
+from shardwright.transforms.strata import BucketCounts, SampleGroup, StrataPlan
+from shardwright.transforms.ties import (
+    FREE,
+    HASH_BYTES,
+    HashTable,
+    Links,
+    Placement,
+    Ties,
+    as_array,
+    hash_of,
+    in_buckets,
+    links_in,
+    ties_of,
+)
 
 DIVIDED = "train"
-_HASH_BYTES = 8
-
-
-class SampleGroup(NamedTuple):
-    """Samples that must stay in one split. Without --group-by, that is one sample."""
-
-    stratum: str  # Each stratum is divided by itself. For one label an image, it is the class.
-    size: int
-    samples: list[Sample]
-    earlier_split: str | None  # Where the version of --like has it.
+_TIES_PER_BUCKET = 250_000
+_MOVED = Note(
+    NoteKind.COUNTED_WARNING,
+    "of the earlier version's samples or groups changed split, to join their copies",
+)
 
 
 class SplitPlan(NamedTuple):
     buckets: int
     feature: type[Feature] | None  # The one that --stratify goes by.
     counts: Counter[Any]  # Its tally.
-    earlier: EarlierSplits | None
+    ties: Ties
 
 
-class BucketCounts(NamedTuple):
-    """The samples of one bucket, by stratum."""
-
-    bucket: int
-    free: Counter[str]
-    placed: dict[str, Counter[str]]  # Those that keep their earlier split, by that split.
+def _keeps_splits(job: Job) -> bool:
+    return job.earlier is not None and job.earlier.keeps_splits
 
 
-class StrataPlan(NamedTuple):
-    plan: SplitPlan
-    quotas: dict[str, Counter[str]]  # For each stratum, how many of its free samples go to each split.
-    first_positions: dict[
-        int, dict[str, int]
-    ]  # For each bucket and stratum, the free samples in the buckets before.
-
-
-def check_splits(census: Census, job: Job) -> None:
+def check_splits(census: Census, job: Job) -> Census:
     """Refuse shares that the source's own splits rule out."""
     present = census.split_sizes
+    way_out = "Give the new split another name, or drop --splits."
+    if job.earlier and job.earlier.is_previous:
+        way_out = f"{job.earlier.folder} was built with that --splits. {job.earlier.way_out}"
+    elif DIVIDED not in present:
+        way_out = "Drop it."
     if job.options.splits and present and DIVIDED not in present:
         raise UsageError(
-            f"--splits divides 'train', and the source has only {', '.join(sorted(present))}. Drop it."
+            f"--splits divides 'train', and the source has only {', '.join(sorted(present))}. {way_out}"
         )
-    if job.like and job.like.keeps_splits and job.source.is_built:
-        return  # Its samples stay in the splits that they have.
+    if _keeps_splits(job) and job.source.is_built:
+        return census  # Its samples stay in the splits that they have.
     for name, _ in job.options.splits:
         if name != DIVIDED and name in present:
-            raise UsageError(
-                f"--splits would add to {name!r}, which the source already has. "
-                "Give the new split another name, or drop --splits."
-            )
-
-
-def _plan_splits(census: Census, job: Job) -> SplitPlan:
-    check_splits(census, job)
-    supervised = [feature for feature, split in census.tallies if split == DIVIDED and feature.supervised]
-    feature = min(supervised, key=lambda feature: (feature.rank, feature.name), default=None)
-    counts = census.tallies[feature, DIVIDED] if feature else Counter()
-    earlier = None
-    if job.like and job.like.keeps_splits and job.options.stratify:
-        earlier = EarlierSplits(job.like.folder, list(dict(job.options.splits)))
-    return SplitPlan(bucket_count(census.num_samples, job.workers), feature, counts, earlier)
+            raise UsageError(f"--splits would add to {name!r}, which the source already has. {way_out}")
+    return census
 
 
 def _group_name(sample: Sample, field: str) -> str:
@@ -111,124 +104,210 @@ def ungrouped_samples(chunk: Chunk, field: str) -> Iterator[tuple[str, int]]:
         yield min(errors), len(errors)
 
 
-def _split_hash(sample: Sample, options: Options) -> bytes:
-    name = _group_name(sample, options.group_by) if options.group_by else sample.id
-    return hashlib.blake2b(name.encode(), digest_size=16, person=b"split").digest()
+def _takes_part(sample: Sample, options: Options) -> bool:
+    """A built dataset's samples may be in the new splits already. They count as placed there."""
+    return sample.split == DIVIDED or any(sample.split == split for split, _ in options.splits)
 
 
-def _split_at(position: int, counts: Counter[str], options: Options) -> str:
-    """The splits take the positions from 0 on, in their order, each as many as `counts` says."""
-    for split, _ in options.splits:
-        position -= counts[split]
-        if position < 0:
-            break
-    return split
+def _partition(chunk: Chunk, options: Options) -> tuple[list[Sample], Chunk]:
+    """The samples that take part, and the rest of the chunk."""
+    rest = chunk.with_samples(sample for sample in chunk.samples if not _takes_part(sample, options))
+    return [sample for sample in chunk.samples if _takes_part(sample, options)], rest
+
+
+def _key_of(sample: Sample, options: Options) -> bytes:
+    if options.group_by:
+        return hash_of(_group_name(sample, options.group_by))
+    # An id is unique only in its split.
+    return hash_of(sample.id if sample.split == DIVIDED else f"{sample.split}\t{sample.id}")
+
+
+# Finding what goes together.
+
+
+def _ties_by_bucket(chunk: Chunk, census: Census, options: Options) -> Iterator[tuple[int, bytes]]:
+    rows = []
+    for sample in chunk.samples:
+        if not sample.sha256 and not options.dry_run:
+            raise UsageError(
+                "AssignSplits keeps equal images in one split, so it needs their hashes. "
+                "Put it after PrepareImages."
+            )
+        takes_part = _takes_part(sample, options)
+        key = _key_of(sample, options) if takes_part else bytes(HASH_BYTES)
+        rows += [(tie, key, takes_part) for tie in ties_of(sample.id, sample.source, sample.sha256)]
+    return in_buckets(rows, 1 + census.num_samples // _TIES_PER_BUCKET)
+
+
+def _earlier_splits(chunk: Chunk, earlier: EarlierSplits, options: Options) -> HashTable:
+    """By key, for the samples that the earlier version has."""
+    samples, _ = _partition(chunk, options)
+    names = list(dict(options.splits))
+    found = set()
+    for sample, number in zip(samples, earlier.numbers_of(samples)):
+        if sample.split != DIVIDED:
+            found.add((_key_of(sample, options), names.index(sample.split)))
+        elif number != FREE:
+            found.add((_key_of(sample, options), number))
+    numbers = np.array([number for _, number in found], earlier.number_type)
+    return HashTable.of(as_array(key for key, _ in found), numbers)
+
+
+def _plan_splits(
+    census: Census, job: Job, links: Sequence[Links], earlier_splits: Sequence[HashTable] = ()
+) -> SplitPlan:
+    supervised = [feature for feature, split in census.tallies if split == DIVIDED and feature.supervised]
+    feature = min(supervised, key=lambda feature: (feature.rank, feature.name), default=None)
+    counts = census.tallies[feature, DIVIDED] if feature else Counter()
+    buckets = bucket_count(census.num_samples, job.workers)
+    return SplitPlan(buckets, feature, counts, Ties.resolve(links, earlier_splits))
+
+
+def _placements(samples: Sequence[Sample], plan: SplitPlan, options: Options) -> list[Placement]:
+    return plan.ties.place(as_array(_key_of(sample, options) for sample in samples))
+
+
+def _fixed_split(placement: Placement, options: Options, afresh: bool) -> str | None:
+    """None for a sample that is free. With `afresh`, the earlier version plays no part."""
+    if placement.earlier_split != FREE and not afresh:
+        split, _ = options.splits[placement.earlier_split]
+        return split
+    # The source has this leak already. In a new split, the sample would make a second.
+    if placement.is_tied_outside and DIVIDED in dict(options.splits):
+        return DIVIDED
+    return None
 
 
 def _in_split(sample: Sample, split: str) -> Sample:
     return sample if split == sample.split else sample._replace(split=split)
 
 
-def assign_splits(chunk: Chunk, options: Options) -> Chunk:
-    """Each sample's hash alone decides, so none moves when others are added."""
-    counts = shares.rounded_counts(dict(options.splits), 256**_HASH_BYTES)
-    result = chunk.without_samples()
-    for sample in chunk.samples:
-        if sample.split == DIVIDED:
-            position = int.from_bytes(_split_hash(sample, options)[:_HASH_BYTES])
-            sample = _in_split(sample, _split_at(position, counts, options))
-        result.samples.append(sample)
+# Dividing by hash.
+
+
+def divide(chunk: Chunk, plan: SplitPlan, options: Options, afresh: bool = False) -> Chunk:
+    split_shares = dict(options.splits)
+    counts = shares.rounded_counts(split_shares, 256**HASH_BYTES)
+    samples, result = _partition(chunk, options)
+    for sample, placement in zip(samples, _placements(samples, plan, options)):
+        split = _fixed_split(placement, options, afresh)
+        if split is None:
+            split = shares.split_at(int.from_bytes(placement.leader), counts, split_shares)
+        result.samples.append(_in_split(sample, split))
     return result
 
 
-def _takes_part(sample: Sample, options: Options) -> bool:
-    """A built dataset's samples may be in the new splits already. They stay there, but are counted."""
-    return sample.split == DIVIDED or any(sample.split == split for split, _ in options.splits)
+def _differs_afresh(chunk: Chunk, plan: SplitPlan, options: Options) -> bool:
+    return divide(chunk, plan, options).samples != divide(chunk, plan, options, afresh=True).samples
 
 
-def _groups(chunk: Chunk, plan: SplitPlan, options: Options) -> Iterator[SampleGroup]:
-    """The groups that are to be divided, in the order of their hashes."""
+# Dividing by strata.
+
+
+def _by_leader(chunk: Chunk, plan: SplitPlan, options: Options) -> Iterator[tuple[int, Chunk]]:
+    samples, rest = _partition(chunk, options)
+    buckets: defaultdict[int, Chunk] = defaultdict(Chunk)
+    for sample, placement in zip(samples, _placements(samples, plan, options)):
+        buckets[bucket_of(placement.leader, plan.buckets)].samples.append(sample)
+    for sample in rest.samples:  # They only pass through, in any bucket.
+        buckets[bucket_of(sample.sha256, plan.buckets)].samples.append(sample)
+    yield from buckets.items()
+    yield NO_SAMPLES, rest.without_samples()
+
+
+def _groups(
+    samples: Sequence[Sample], plan: SplitPlan, options: Options, afresh: bool
+) -> Iterator[tuple[SampleGroup, list[Sample]]]:
+    """In the order of their hashes, each with its samples."""
     stratum_of_value = (plan.feature or Feature).stratifier(plan.counts)
 
     def stratum(sample: Sample) -> str:
         value = sample.features().get(plan.feature) if plan.feature else None
         return "" if value is None else stratum_of_value(value)
 
-    def earlier_split(sample: Sample) -> str | None:
-        if sample.split != DIVIDED:
-            return sample.split
-        return plan.earlier.split_of(sample.id) if plan.earlier else None
-
-    by_hash = defaultdict(list)
-    for sample in chunk.samples:
-        if _takes_part(sample, options):
-            by_hash[_split_hash(sample, options)].append(sample)
-    for digest in sorted(by_hash):
-        samples = by_hash[digest]
-        strata = Counter(sorted(map(stratum, samples)))  # Sorted, for the sake of a tie.
-        [(commonest, _)] = strata.most_common(1)
-        split = min(filter(None, map(earlier_split, samples)), default=None)
-        yield SampleGroup(commonest, len({sample.id for sample in samples}), samples, split)
+    by_placement = defaultdict(list)
+    for sample, placement in zip(samples, _placements(samples, plan, options)):
+        by_placement[placement].append(sample)
+    for placement in sorted(by_placement):
+        members = by_placement[placement]
+        counts = Counter(sorted(map(stratum, members)))  # Sorted, for the sake of a draw.
+        [(commonest, _)] = counts.most_common(1)
+        size = len({sample.id for sample in members})
+        yield SampleGroup(commonest, size, _fixed_split(placement, options, afresh)), members
 
 
-def _count_strata(keyed: tuple[int, Chunk], plan: SplitPlan, options: Options) -> BucketCounts:
+def _count_strata(keyed: tuple[int, Chunk], plan: SplitPlan, options: Options, afresh: bool) -> BucketCounts:
     bucket, chunk = keyed
-    counts = BucketCounts(bucket, Counter(), defaultdict(Counter))
-    for group in _groups(chunk, plan, options):
-        if group.earlier_split:
-            counts.placed[group.stratum][group.earlier_split] += group.size
-        else:
-            counts.free[group.stratum] += group.size
-    return counts
+    samples, _ = _partition(chunk, options)
+    return strata.count_strata(bucket, (group for group, _ in _groups(samples, plan, options, afresh)))
 
 
-def _plan_strata(plan: SplitPlan, buckets: list[BucketCounts], options: Options) -> StrataPlan:
-    free: Counter[str] = Counter()
-    placed: dict[str, Counter[str]] = defaultdict(Counter)
-    first_positions = {}
-    for counts in sorted(buckets, key=lambda counts: counts.bucket):
-        first_positions[counts.bucket] = {stratum: free[stratum] for stratum in counts.free}
-        free.update(counts.free)
-        for stratum, by_split in counts.placed.items():
-            placed[stratum].update(by_split)
-    return StrataPlan(plan, shares.quotas(dict(options.splits), free, placed), first_positions)
-
-
-def stratify(keyed: tuple[int, Chunk], strata: StrataPlan, options: Options) -> Chunk:
-    """Cut each stratum, in hash order over all buckets, at its quotas."""
+def stratify(
+    keyed: tuple[int, Chunk], plan: SplitPlan, cuts: StrataPlan, options: Options, afresh: bool = False
+) -> Chunk:
     bucket, chunk = keyed
-    positions = dict(strata.first_positions[bucket])  # In each stratum, of the next group.
-    result = chunk.with_samples(sample for sample in chunk.samples if not _takes_part(sample, options))
-    for stratum, size, samples, split in _groups(chunk, strata.plan, options):
-        if split is None:
-            split = _split_at(positions[stratum] + size // 2, strata.quotas[stratum], options)
-            positions[stratum] += size
-        result.samples += [_in_split(sample, split) for sample in samples]
+    samples, result = _partition(chunk, options)
+    groups = list(_groups(samples, plan, options, afresh))
+    splits = strata.cut_strata(bucket, (group for group, _ in groups), cuts, dict(options.splits))
+    for (_, members), split in zip(groups, splits):
+        result.samples += [_in_split(sample, split) for sample in members]
     return result
 
 
+def _strata_differ_afresh(
+    keyed: tuple[int, Chunk], plan: SplitPlan, cuts: StrataPlan, fresh_cuts: StrataPlan, options: Options
+) -> bool:
+    afresh = stratify(keyed, plan, fresh_cuts, options, afresh=True)
+    return stratify(keyed, plan, cuts, options).samples != afresh.samples
+
+
+def _account_for_earlier(differs_afresh: bool, plan: SplitPlan, job: Job) -> Chunk:
+    if differs_afresh:
+        job.report_earlier_needed()
+    return Chunk(notes=+Counter({_MOVED: plan.ties.num_moved}))
+
+
 class AssignSplits(JobTransform):
-    """Divides `train` as `splits=` says. Without that option it changes nothing."""
+    """Divides `train` as `splits=` says, with equal images in one split. Else it changes nothing."""
 
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
-        options = self.job.options
+        job, options = self.job, self.job.options
         if not options.splits:
             return chunks
-        plan = chunks | TakeCensus() | beam.Map(_plan_splits, self.job)
-        plan_input = beam.pvalue.AsSingleton(plan)
-        if not options.stratify:
-            # It waits for the plan only so that the check comes first.
-            return chunks | "Divide" >> beam.Map(lambda chunk, _: assign_splits(chunk, options), plan_input)
+        plan = self._plan(chunks)
+        plan_input = AsSingleton(plan)
+        if options.stratify:
+            grouped = chunks | Regroup(lambda chunk, plan: _by_leader(chunk, plan, options), plan)
+            cuts = self._cuts(grouped, plan, afresh=False)
+            divided = grouped | beam.Map(stratify, plan_input, cuts, options)
+        else:
+            divided = chunks | beam.Map(divide, plan_input, options)
+        if not _keeps_splits(job):
+            return divided
 
-        def route(chunk: Chunk, plan: SplitPlan) -> Iterator[tuple[int, Chunk]]:
-            def bucket(sample: Sample) -> int:
-                if _takes_part(sample, options):
-                    return bucket_of(_split_hash(sample, options), plan.buckets)
-                return bucket_of(sample.sha256, plan.buckets)  # It only passes through, in any bucket.
+        # The recipe names the earlier version only if the splits would be others without it.
+        if options.stratify:
+            fresh_cuts = self._cuts(grouped, plan, afresh=True)
+            differs = grouped | beam.Map(_strata_differ_afresh, plan_input, cuts, fresh_cuts, options)
+        else:
+            differs = chunks | beam.Map(_differs_afresh, plan_input, options)
+        notes = differs | beam.CombineGlobally(any) | beam.Map(_account_for_earlier, plan_input, job)
+        return (divided, notes) | beam.Flatten()
 
-            return by_bucket(chunk, bucket)
+    def _plan(self, chunks: beam.PCollection) -> beam.PCollection:
+        job, options = self.job, self.job.options
+        census = chunks | TakeCensus() | beam.Map(check_splits, job)
+        ties = chunks | beam.FlatMap(_ties_by_bucket, AsSingleton(census), options)
+        side_inputs = [AsList(ties | beam.GroupByKey() | beam.Values() | beam.Map(links_in))]
+        if job.earlier and job.earlier.keeps_splits:
+            folder, names = job.earlier.folder, list(dict(options.splits))
+            earlier = census | "ReadEarlier" >> beam.Map(lambda _: EarlierSplits(folder, names))
+            side_inputs.append(AsList(chunks | beam.Map(_earlier_splits, AsSingleton(earlier), options)))
+        return census | beam.Map(_plan_splits, job, *side_inputs)
 
-        grouped = chunks | Regroup(route, plan)  # (bucket, Chunk)
-        counts = grouped | beam.Map(_count_strata, plan_input, options)
-        strata = plan | beam.Map(_plan_strata, beam.pvalue.AsList(counts), options)
-        return grouped | beam.Map(stratify, beam.pvalue.AsSingleton(strata), options)
+    def _cuts(self, grouped: beam.PCollection, plan: beam.PCollection, afresh: bool) -> AsSingleton:
+        options, name = self.job.options, "FreshStrata" if afresh else "Strata"
+        split_shares = dict(options.splits)
+        counts = grouped | f"Count{name}" >> beam.Map(_count_strata, AsSingleton(plan), options, afresh)
+        cut = beam.Map(lambda _, buckets: strata.plan_strata(buckets, split_shares), AsList(counts))
+        return AsSingleton(plan | f"Plan{name}" >> cut)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import hashlib
+import itertools
 import json
 import pickle
 import tarfile
@@ -34,10 +35,10 @@ from shardwright.transforms import (
     ScanSource,
     WriteShards,
     sizing,
+    ties,
 )
 from shardwright.transforms.chunks import Chunk
 from shardwright.transforms.order import put_in_order
-from shardwright.transforms.splits import assign_splits
 
 
 def sample(name, label="cat", split="train", **more):
@@ -138,7 +139,7 @@ def test_splits_divide_train_by_id_whatever_else_is_there(job):
     splits = {s.id: s.split for s in merged(run(AssignSplits(job), samples)).samples}
     assert splits["t"] == "test"
     assert 540 < Counter(splits.values())["val"] < 660
-    assert all(splits[s.id] == s.split for s in assign_splits(Chunk(samples[::7]), job.options).samples)
+    assert all(splits[s.id] == s.split for s in merged(run(AssignSplits(job), samples[::7])).samples)
 
 
 @pytest.mark.parametrize("stratify", [False, True])
@@ -148,8 +149,8 @@ def test_a_group_stays_in_one_split(job, stratify):
     pairs = {(s.meta, s.split) for s in merged(run(AssignSplits(job), samples)).samples}
     assert len(pairs) == 40
     assert {split for _, split in pairs} == {"train", "val"}
-    with pytest.raises(DataError, match=r"x\.jpg has no 'patient_id'"):
-        assign_splits(Chunk([sample("x")]), job.options)
+    with pytest.raises(Exception, match=r"x\.jpg has no 'patient_id'"):
+        run(AssignSplits(job), [sample("x")])
 
 
 def test_stratified_shares_are_exact_on_any_number_of_workers(job):
@@ -169,6 +170,75 @@ def test_stratified_shares_are_exact_on_any_number_of_workers(job):
         40,
         20,
     ]
+
+
+def copy_of(original, name, **more):
+    return sample(name, **more)._replace(sha256=original.sha256)
+
+
+def splits_of(job, samples):
+    return {s.id: s.split for s in merged(run(AssignSplits(job), samples)).samples}
+
+
+def test_copies_share_a_split_at_the_asked_shares_and_all_others_go_by_their_ids(job):
+    job = with_options(job, splits="train=0.8,val=0.2")
+    samples = list(map(sample, range(2000)))
+    copies = [copy_of(samples[i], f"{i} copy {n}") for i in range(1000) for n in range(3)]
+    splits = splits_of(job, samples + copies)
+    assert all(splits[copy.id] == splits[copy.id.split()[0]] for copy in copies)
+    assert 160 < sum(splits[str(i)] == "val" for i in range(1000)) < 240
+    for name in map(str, range(1000, 2000)):
+        digest = hashlib.blake2b(name.encode(), digest_size=16, person=b"split").digest()
+        assert splits[name] == ("val" if int.from_bytes(digest[:8]) / 2**64 >= 0.8 else "train")
+
+
+@pytest.mark.parametrize("stratify", [False, True])
+def test_copies_join_groups_in_chains_on_any_number_of_workers(job, stratify):
+    job = with_options(job, splits="train=0.5,val=0.5", group_by="patient", stratify=stratify)
+    samples = [sample(i, meta=json.dumps({"patient": i // 2})) for i in range(200)]
+    # Each patient has a copy of an image of the one before, but for every fifth.
+    for i in range(2, 200, 2):
+        if i % 10:
+            samples[i] = samples[i]._replace(sha256=samples[i - 1].sha256)
+    one, many = (splits_of(dataclasses.replace(job, workers=n), samples) for n in (1, 7))
+    assert one == many and set(one.values()) == {"train", "val"}
+    assert all(len({one[str(i)] for i in range(start, start + 10)}) == 1 for start in range(0, 200, 10))
+    if stratify:
+        assert Counter(one.values()) == {"train": 100, "val": 100}
+
+
+@pytest.mark.parametrize("stratify", [False, True])
+def test_roboflows_variants_of_a_photo_share_a_split(job, stratify):
+    job = with_options(job, splits="train=0.7,val=0.3", stratify=stratify)
+    photos = [[f"cat/p.{i}_jpg.rf.{i * 3 + n:032x}.jpg" for n in range(3)] for i in range(100)]
+    splits = splits_of(job, [sample(name) for variants in photos for name in variants])
+    assert all(len({splits[name] for name in variants}) == 1 for variants in photos)
+    assert 60 <= Counter(splits.values())["val"] <= 120
+
+
+@pytest.mark.parametrize("stratify", [False, True])
+def test_a_copy_of_a_test_image_stays_in_train_and_the_test_split_as_it_is(job, stratify):
+    job = with_options(job, splits="train=0.5,val=0.5", stratify=stratify)
+    samples = list(map(sample, range(100)))
+    tests = [copy_of(samples[i], f"t{i}", split="test") for i in range(20)]
+    splits = splits_of(job, samples + tests)
+    assert {splits[str(i)] for i in range(20)} == {"train"} and {splits[s.id] for s in tests} == {"test"}
+    assert Counter(splits.values())["val"] > 30
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), max_size=40), st.integers(1, 4))
+def test_keys_have_one_leader_just_where_a_chain_of_ties_joins_them(held, buckets):
+    rows = [(ties.hash_of(f"tie {tie}"), ties.hash_of(f"key {key}"), True) for key, tie in held]
+    links = [ties.links_in([piece]) for _, piece in ties.in_buckets(rows, buckets)]
+    placed = ties.Ties.resolve(links, []).place(ties.as_array(key for _, key, _ in rows))
+    joined = [{row} for row in range(len(held))]
+    for one, other in itertools.combinations(range(len(held)), 2):
+        if held[one][0] == held[other][0] or held[one][1] == held[other][1]:
+            both = joined[one] | joined[other]
+            for row in both:
+                joined[row] = both
+    for row, placement in enumerate(placed):
+        assert {other for other, its in enumerate(placed) if its.leader == placement.leader} == joined[row]
 
 
 def test_map_samples_changes_and_drops_and_refuses_what_tfds_cannot_name():
