@@ -35,6 +35,7 @@ def main() -> None:
     run("build_speed", photos, "--count", count, "--img2dataset", img2dataset, *peers)
     run("against_release", photos, "--count", count)
     run("build_variants", photos, "--count", count)
+    run("build_stripping", photos, "--count", count)
     run("table_scaling", photos, "--count", count // 2)
     run("local_runner", photos, "--count", count // 10)
     run("quality", photos, rounds=None)

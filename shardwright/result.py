@@ -7,7 +7,7 @@ from typing import Any
 from shardwright.dataset.manifest import Shard
 from shardwright.dataset.sample import Reject
 from shardwright.dataset.schema import Schema
-from shardwright.images.ranges import FileRange, ValueRange, extremes
+from shardwright.images.ranges import DatasetRanges
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Preparation:
     optional_codecs: set[str] = field(default_factory=set)  # Those that some image needed.
     processed: int = 0
     cached: int = 0
-    extreme_ranges: list[FileRange] = field(default_factory=list)  # Among images of more than 8 bits.
+    extreme_ranges: DatasetRanges = field(default_factory=DatasetRanges)
 
     def add(self, other: "Preparation") -> None:
         self.encoding = self.encoding or other.encoding
@@ -27,17 +27,13 @@ class Preparation:
         self.optional_codecs |= other.optional_codecs
         self.processed += other.processed
         self.cached += other.cached
-        self.add_ranges(other.extreme_ranges)
-
-    def add_ranges(self, files: list[FileRange]) -> None:
-        self.extreme_ranges = extremes(self.extreme_ranges + files)
+        self.extreme_ranges.add(other.extreme_ranges)
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Preparation":
-        ranges = [FileRange(source, ValueRange(*values)) for source, values in document["extreme_ranges"]]
         typed: dict[str, Any] = {
             "optional_codecs": set(document["optional_codecs"]),
-            "extreme_ranges": ranges,
+            "extreme_ranges": DatasetRanges.from_json(document["extreme_ranges"]),
         }
         return cls(**document | typed)
 
@@ -95,7 +91,7 @@ class WrittenShard:
     split: str
     folder: str  # Of the attempt that wrote it. The shard's paths are relative to it.
     shard: Shard
-    num_kept: int  # Images that have the source's own bytes.
+    num_kept: int  # Images that were not encoded anew.
     stale: list[str]  # Some samples whose bytes were no longer those that had been checked.
 
 

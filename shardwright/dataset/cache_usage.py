@@ -50,8 +50,10 @@ def _flags_of(recipe: Recipe) -> str:
         flags.append(f"--quality {recipe.quality}")
     if recipe.pixel_range:
         flags.append(f"--pixel-range {recipe.pixel_range.low:g},{recipe.pixel_range.high:g}")
-    if recipe.strip_metadata:
-        flags.append("--strip-metadata")
+    if recipe.first_frame:
+        flags.append("--first-frame")
+    if not recipe.strip_metadata:
+        flags.append("--no-strip-metadata")
     return " ".join(flags)
 
 

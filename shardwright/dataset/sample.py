@@ -7,6 +7,7 @@ from shardwright.features import Feature
 from shardwright.features.companions import Companion, Companions
 from shardwright.features.label import Label
 from shardwright.features.meta import Meta
+from shardwright.images.cuts import Cut
 from shardwright.storage import Blob
 
 
@@ -56,6 +57,7 @@ class Sample(NamedTuple):
     original_height: int = 0
     orientation: int = 1  # EXIF's, by which the source's image was turned.
     pack: str = ""  # The pack in the cache that lists this image.
+    cuts: tuple[Cut, ...] = ()  # The personal metadata in `image`. The hash is of the bytes without it.
 
     def features(self) -> dict[type[Feature], Any]:
         """The value of each feature that this sample has."""

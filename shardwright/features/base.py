@@ -95,6 +95,11 @@ class Feature(ABC):
         """
         return cls.follow(value, image.view)
 
+    @staticmethod
+    def unmoved_fields(value: Any) -> Mapping[str, Any]:
+        """The source's fields that it stores as they are. A build stops where a resize leaves them behind."""
+        return {}
+
     @classmethod
     def with_classes_changed(cls, value: Any, changes: ClassChanges) -> Any:
         """The value after `--rename` and `--only-classes`, or None if its sample is to be left out."""

@@ -1,4 +1,4 @@
-"""`companions`: files that travel with an image unchanged, such as `001.txt` beside `001.jpg`.
+"""`companions`: files that travel with an image, such as `001.txt` beside `001.jpg`.
 
 A sample's value is a tuple of `Companion`s. Each extension in the dataset gets a column.
 """
@@ -22,6 +22,16 @@ _TAKEN_NAMES = ("image", "label", "id", "meta")
 class Companion(NamedTuple):
     extension: str
     blob: Blob
+
+    @property
+    def ending(self) -> str:
+        """`png` of `depth.png`."""
+        return self.extension.rpartition(".")[2]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those by which a flag may mean it: `depth.png`, `depth_png` and `depth`."""
+        return self.extension, _column_for(self.extension).name, self.extension.rpartition(".")[0]
 
 
 @dataclass(frozen=True)

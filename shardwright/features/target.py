@@ -48,6 +48,10 @@ class Target(Feature):
         return present or None
 
     @staticmethod
+    def unmoved_fields(value: dict[str, float]) -> Mapping[str, Any]:
+        return value
+
+    @staticmethod
     def tally(value: dict[str, float]) -> Iterable[TargetTally]:
         return [TargetTally(tuple(value), _rounded_first(value))]
 

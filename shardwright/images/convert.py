@@ -1,9 +1,11 @@
-"""Any image that Pillow reads, and bare arrays, as 8-bit RGB with transparency laid on white."""
+"""Any image that Pillow reads, and bare arrays, as 8-bit RGB with transparency laid on a ground."""
 
+import contextlib
 import functools
 import io
 import re
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +27,11 @@ _RARE_FORMATS = (
 )
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
 _WEBP_SIDE = 2**14 - 1
+_NEARLY_WHITE = 240
+_ANIMATED_FORMATS = ("PNG", "GIF", "WEBP", "AVIF")
+_ANIMATED = "images are animations, of which the first frame was taken"
 _ICO_MAGIC = b"\0\0\1\0"
 _INNER_PNG_SIZE = re.compile(re.escape(png.MAGIC) + rb".{4}IHDR(.{8})", re.DOTALL)
-# Digests cover this text, so it names only the common formats.
 _NOT_AN_IMAGE = "not an image: no JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF or HEIC header"
 
 # `check_size` holds our limit. Pillow's own is lower, and would refuse images that are within ours.
@@ -56,15 +60,25 @@ def _heif_installed() -> bool:
 
 
 def decode(data: bytes, pixel_range: PixelRange | None = None) -> DecodedImage:
+    with opened(data) as image:
+        check_size(*image.size)
+        white = deep.white_of(image, data)
+        load(image)
+        pixels, value_range, warnings = _to_rgb(image, data, white, pixel_range)
+        height, width, _ = pixels.shape
+        codec = HEIF if image.format == "HEIF" else None
+        orientation = orientation_of(image)
+        if is_animation(image):
+            warnings += (_ANIMATED,)
+        return DecodedImage(pixels, (width, height), orientation, 1, codec, warnings, value_range)
+
+
+@contextlib.contextmanager
+def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
+    """The image, not yet decoded. Whatever Pillow raises inside the block becomes `BadImage`."""
     try:
         with _open(data) as image:
-            check_size(*image.size)
-            white = deep.white_of(image, data)
-            _load(image)
-            pixels, value_range, warnings = _to_rgb(image, data, white, pixel_range)
-            height, width, _ = pixels.shape
-            codec = HEIF if image.format == "HEIF" else None
-            return DecodedImage(pixels, (width, height), _orientation(image), 1, codec, warnings, value_range)
+            yield image
     except (BadImage, MemoryError):
         raise
     except Exception as error:  # Each of Pillow's decoders has its own.
@@ -119,7 +133,7 @@ def _open(data: bytes) -> ImageFile.ImageFile:
         raise BadImage(tiff.unreadable_layout(data) or _NOT_AN_IMAGE) from None
 
 
-def _load(image: ImageFile.ImageFile) -> None:
+def load(image: ImageFile.ImageFile) -> None:
     """Decode the first frame. TIFF and HEIF turn themselves here, and drop the tag."""
     # Pillow alone falls back on XMP's orientation. Browsers, TensorFlow and WebDataset do not, nor do we.
     image.info.pop("xmp", None)
@@ -130,7 +144,14 @@ def _load(image: ImageFile.ImageFile) -> None:
         image.info.pop(key, None)
 
 
-def _orientation(image: Image.Image) -> int:
+def is_animation(image: Image.Image) -> bool:
+    try:
+        return image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False)
+    except Exception:  # Damage after a GIF's first frame does not spoil that.
+        return False
+
+
+def orientation_of(image: Image.Image) -> int:
     try:
         return valid_orientation(image.getexif().get(ORIENTATION_TAG))
     except Exception:  # Broken EXIF does not spoil the picture.
@@ -142,23 +163,30 @@ def _to_rgb(image: Image.Image, data: bytes, white: int | None, pixel_range: Pix
         return Levels(_pillows_rgb(image, data))
     if levels := deep.read(image, data, white, pixel_range):
         return levels._replace(pixels=from_array(levels.pixels))
-    return Levels(_pillows_rgb(image, data), warnings=deep.colour_warnings(image))
+    return Levels(_pillows_rgb(image, data), deep.colour_range(image, white))
 
 
 def _pillows_rgb(image: Image.Image, data: bytes) -> np.ndarray:
     transparent = image.info.get("transparency")
     if image.format == "PNG" and image.mode in ("L", "RGB") and transparent is not None:
         # Pillow brings the pixels to 8 bits, and leaves the transparent colour at the file's depth.
-        depth, pixels = data[png.BIT_DEPTH_OFFSET], np.array(image.convert("RGB"))
+        depth, pixels = data[png.BIT_DEPTH_OFFSET], np.asarray(image.convert("RGB"))
         colour = np.array(transparent) >> 8 if depth == 16 else np.array(transparent) * 255 // (2**depth - 1)
-        pixels[(pixels == colour).all(axis=-1)] = 255
-        return pixels
+        return from_array(deep.with_alpha(pixels, (pixels == colour).all(axis=-1)))
     return from_array(np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")))
 
 
 def from_array(pixels: np.ndarray) -> np.ndarray:
     """RGB from 8-bit pixels of 1 to 4 channels. With 2 or 4, the last is alpha."""
     if pixels.shape[2] % 2 == 0:
-        alpha = pixels[..., -1:].astype(np.uint16)
-        pixels = (255 - ((255 - pixels[..., :-1]) * alpha + 127) // 255).astype(np.uint8)
+        pixels = _on_a_ground(pixels[..., :-1], pixels[..., -1:].astype(np.uint16))
     return pixels if pixels.shape[2] == 3 else pixels.repeat(3, axis=2)
+
+
+def _on_a_ground(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """On white. A white shape would vanish there, and is laid on black."""
+    on_white = (255 - ((255 - colours) * alpha + 127) // 255).astype(np.uint8)
+    if on_white.min() < _NEARLY_WHITE:
+        return on_white
+    on_black = ((colours * alpha + 127) // 255).astype(np.uint8)
+    return on_black if np.ptp(on_black) > np.ptp(on_white) else on_white

@@ -8,7 +8,8 @@ from PIL import Image, ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from shardwright.images import png, tiff
-from shardwright.images.levels import Levels, dark_warning, to_levels
+from shardwright.images.levels import Levels, to_levels
+from shardwright.images.ranges import ValueRange
 from shardwright.images.recipe import BadImage, PixelRange
 
 _JPEG2000_SIZE_MARKER = b"\xff\x4f\xff\x51"
@@ -41,23 +42,35 @@ def is_deep(image: Image.Image, white: int | None) -> bool:
 
 
 def read(image: Image.Image, data: bytes, white: int | None, pixel_range: PixelRange | None) -> Levels | None:
-    """A loaded deep image as 1, 3 or 4 channels of 8 bits. None where Pillow's own 8 bits are right."""
+    """A loaded deep image as 1 to 4 channels of 8 bits. None where Pillow's own 8 bits are right."""
     if image.mode.startswith(("I", "F")) or (image.mode == "L" and image.format == "TIFF"):
         return _grey(image, data, white, pixel_range)
     if pixel_range is None:
         return None
-    values = _colour_values(image, data)
+    values = colour_values(image, data)
+    if values is None:
+        raise BadImage(
+            f"--pixel-range cannot be applied to this {image.format}, of which only 8 bits can be read: "
+            "save it as a 16-bit grey, RGB or RGBA PNG"
+        )
     levels = to_levels(values[..., :3], white, pixel_range)
     if isinstance(transparent := image.info.get("transparency"), tuple):
-        levels.pixels[(values == transparent).all(axis=-1)] = 255
+        return levels._replace(pixels=with_alpha(levels.pixels, (values == transparent).all(axis=-1)))
     alpha = (values[..., 3:] >> 8).astype(np.uint8)
     return levels._replace(pixels=np.dstack((levels.pixels, alpha)))
 
 
-def colour_warnings(image: Image.Image) -> tuple[str, ...]:
-    """For a deep image that Pillow has brought to 8 bits."""
+def with_alpha(pixels: np.ndarray, is_transparent: np.ndarray) -> np.ndarray:
+    return np.dstack((pixels, np.where(is_transparent, np.uint8(0), np.uint8(255))))
+
+
+def colour_range(image: Image.Image, white: int | None) -> ValueRange | None:
+    """For a deep image that Pillow has brought to 8 bits: the values that those levels stand for."""
+    if white is None:
+        return None
     pixels = np.asarray(image.convert("RGB"))
-    return dark_warning(pixels) if pixels.any() else ()
+    step = (white + 1) / 256
+    return ValueRange(int(pixels.min()) * step, (int(pixels.max()) + 1) * step - 1, white)
 
 
 def _jpeg2000_depth_byte(data: bytes) -> int:
@@ -82,28 +95,27 @@ def _grey(image: Image.Image, data: bytes, white: int | None, pixel_range: Pixel
     levels = to_levels(values, white, pixel_range)
     grey = 255 - levels.pixels if white_is_zero else levels.pixels
     if isinstance(transparent := image.info.get("transparency"), int):
-        grey[values == transparent] = 255
+        return levels._replace(pixels=with_alpha(grey, values == transparent))
     return levels._replace(pixels=grey[..., None])
 
 
-def _colour_values(image: Image.Image, data: bytes) -> np.ndarray:
-    """All 16 bits of RGB or RGBA. Pillow keeps each value's high byte, or the low if told the other order."""
-    refusal = BadImage(
-        f"--pixel-range cannot be applied to this {image.format}, of which only 8 bits can be read: "
-        "save it as a 16-bit grey, RGB or RGBA PNG"
-    )
+def colour_values(image: Image.Image, data: bytes) -> np.ndarray | None:
+    """All 16 bits of a loaded RGB or RGBA image, or None where they cannot be had.
+
+    Pillow keeps each value's high byte, or the low if told the other order.
+    """
     if image.format not in ("PNG", "TIFF") or image.mode not in ("RGB", "RGBA"):
-        raise refusal
+        return None
     with Image.open(io.BytesIO(data), formats=[image.format]) as again:
         if isinstance(again, TiffImageFile):
             again.info.pop("xmp", None)
             if again.use_load_libtiff and tiff.samples_of(again.tag_v2).planar:  # It heeds no raw mode.
-                raise refusal
+                return None
             tiff.correct_raw_modes(again)
         for index, tile in enumerate(again.tile):
             raw_mode, *rest = tile.args if isinstance(tile.args, tuple) else (tile.args,)
             channels, order = raw_mode[:-4], raw_mode[-4:]
             if channels in ("LA", "RGBa", "a"):
-                raise refusal
+                return None
             again.tile[index] = tile._replace(args=(channels + _LOW_BYTE_ORDER[order], *rest))
         return np.asarray(image).astype(np.uint16) << 8 | np.asarray(again)

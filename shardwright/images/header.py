@@ -1,5 +1,6 @@
 """What an image's header says, and the limits that it is held to."""
 
+import struct
 from typing import NamedTuple
 
 from PIL import Image
@@ -40,3 +41,8 @@ def exif_orientation(block: bytes) -> int:
         return valid_orientation(exif.get(ORIENTATION_TAG))
     except Exception:  # Pillow raises many kinds. A viewer shows a photo with broken EXIF as it is stored.
         return 1
+
+
+def orientation_exif(orientation: int) -> bytes:
+    """An EXIF block whose one tag is the orientation."""
+    return b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, ORIENTATION_TAG, 3, 1, orientation, 0, 0)

@@ -10,7 +10,8 @@ import numpy as np
 import simplejpeg
 from PIL.JpegImagePlugin import JpegImageFile
 
-from shardwright.images.header import Header, check_size, exif_orientation
+from shardwright.images.cuts import Cut
+from shardwright.images.header import Header, check_size, exif_orientation, orientation_exif
 from shardwright.images.recipe import BadImage
 
 MAGIC = b"\xff\xd8\xff"
@@ -101,22 +102,45 @@ def without_metadata(data: bytes) -> bytes:
     return b"".join((*pieces, data[end:]))
 
 
-def without_personal_data(data: bytes) -> bytes:
-    """The same scans, with no EXIF, XMP, IPTC, comment, thumbnail or trailer. A colour profile stays."""
-    pieces = [data[:2]]
-    position = 2
+def personal_cuts(data: bytes, orientation: int = 1) -> list[Cut]:
+    """What leaves the first image's scans and tables, its colour profile, and the given orientation."""
+    cuts = []
+    previous_end = 2
+    for marker, start, end in _segments(data):
+        if start - 4 > previous_end:  # Stray bytes.
+            cuts.append(Cut(previous_end, start - 4))
+        if orientation != 1 and marker == _APP1 and data.startswith(b"Exif\0", start):
+            cuts.append(Cut(start - 4, end, _segment(_APP1, b"Exif\0\0" + orientation_exif(orientation))))
+        else:
+            cuts += _cuts_of_segment(data, marker, start, end)
+        previous_end = max(start, end)
     # Metadata may also lie between the scans of a progressive file.
-    while (match := _MARKER_AFTER_SCAN.search(data, position)) and match.group() != _END:
-        marker = match.group()[1]
-        end = match.end() + int.from_bytes(data[match.end() : match.end() + 2])
-        content = data[match.end() + 2 : end]
-        pieces.append(data[position : match.start()])
-        if marker == _APP0 and content.startswith(b"JFIF\0") and len(content) >= _FIXED_LENGTHS[_APP0]:
-            pieces.append(b"\xff\xe0\0\x10" + content[:12] + b"\0\0")  # With a thumbnail of no pixels.
-        elif marker < _APP0 or marker == _APP14 or (marker == _APP2 and content.startswith(b"ICC_PROFILE\0")):
-            pieces.append(data[match.start() : end])
-        position = end
-    return b"".join((*pieces, data[position : match.start() if match else len(data)], _END))
+    while (match := _MARKER_AFTER_SCAN.search(data, previous_end)) and match.group() != _END:
+        start = match.end() + 2
+        previous_end = match.end() + max(2, int.from_bytes(data[match.end() : start]))
+        cuts += _cuts_of_segment(data, match.group()[1], start, previous_end)
+    if match and match.end() < len(data):
+        cuts.append(Cut(match.end(), len(data)))
+    return cuts
+
+
+def _cuts_of_segment(data: bytes, marker: int, start: int, end: int) -> list[Cut]:
+    if marker < _APP0 or (marker == _APP2 and data.startswith(b"ICC_PROFILE\0", start)):
+        return []
+    content = data[start : min(end, start + _FIXED_LENGTHS.get(marker, 0))]
+    is_whole = len(content) == _FIXED_LENGTHS.get(marker)
+    bare = b""
+    # These two say how the colours are coded.
+    if is_whole and marker == _APP0 and content.startswith(b"JFIF\0"):
+        bare = _segment(marker, content[:-2] + b"\0\0")  # With a thumbnail of no pixels.
+    elif is_whole and marker == _APP14 and content.startswith(b"Adobe"):
+        bare = _segment(marker, content)
+    is_bare = bare and data.startswith(bare, start - 4)
+    return [] if is_bare else [Cut(start - 4, max(start, end), bare)]
+
+
+def _segment(marker: int, content: bytes) -> bytes:
+    return struct.pack(">BBH", 0xFF, marker, len(content) + 2) + content
 
 
 def is_plainly_sound(data: bytes) -> bool:

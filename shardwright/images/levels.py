@@ -8,10 +8,6 @@ from shardwright.images.ranges import ValueRange
 from shardwright.images.recipe import PixelRange
 
 _USUAL_WHITES = (1, 255, 65535)
-_DARK = (
-    "images of more than 8 bits use under a quarter of their range, so they come out dark; "
-    "give the real range, such as --pixel-range 0,4095 for 12 bits in 16-bit files"
-)
 CLIPPED = "images have values outside --pixel-range, which became black or white"
 
 
@@ -35,11 +31,7 @@ def to_levels(values: np.ndarray, file_white: int | None, pixel_range: PixelRang
     guess = next((usual for usual in _USUAL_WHITES if found.high <= usual), found.high)
     white = file_white or guess
     pixels = scale(values, PixelRange(0, white))
-    return Levels(pixels, found._replace(white=white, is_guess=file_white is None), dark_warning(pixels))
-
-
-def dark_warning(pixels: np.ndarray) -> tuple[str, ...]:
-    return (_DARK,) if pixels.max() < 64 else ()
+    return Levels(pixels, found._replace(white=white, is_guess=file_white is None))
 
 
 def range_of(values: np.ndarray) -> ValueRange | None:
@@ -63,8 +55,8 @@ def is_clipped(found: ValueRange, pixel_range: PixelRange) -> bool:
 def scale(values: np.ndarray, pixel_range: PixelRange) -> np.ndarray:
     """Levels from 0 to 255. A value past either end is clipped, and NaN is 0."""
     low, high = pixel_range
-    # Digests depend on float32's rounding. A narrow range far from zero needs more digits than it has.
-    precision = np.float32 if low == 0 else np.float64
-    with np.errstate(over="ignore", invalid="ignore"):
-        scaled = np.subtract(values, low, dtype=precision) * precision(255 / (high - low))
-    return np.rint(np.nan_to_num(scaled, copy=False).clip(0, 255)).astype(np.uint8)
+    scaled = np.subtract(values, low, dtype=np.float64)
+    with np.errstate(over="ignore"):
+        scaled *= 255 / (high - low)
+    np.nan_to_num(scaled, copy=False).clip(0, 255, out=scaled)
+    return np.rint(scaled, out=scaled).astype(np.uint8)

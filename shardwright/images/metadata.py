@@ -1,20 +1,11 @@
-"""Personal metadata in JPEG and PNG files: finding a location, and taking it all out with no re-encoding."""
+"""Whether a stored image says where it was taken."""
 
 import io
 import re
 
 from PIL import ExifTags, Image
 
-from shardwright.images import jpeg, png
-
 _XMP_LOCATION = re.compile(rb"GPS(Latitude|Longitude)")
-
-
-def stripped(data: bytes) -> bytes:
-    """A sound, upright image with nothing but its pixels, and what says how their colours are coded."""
-    return (
-        jpeg.without_personal_data(data) if data.startswith(jpeg.MAGIC) else png.without_personal_data(data)
-    )
 
 
 def has_location(data: bytes) -> bool:

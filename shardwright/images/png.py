@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-from shardwright.images.header import Header, check_size, exif_orientation
+from shardwright.images.cuts import Cut
+from shardwright.images.header import Header, check_size, exif_orientation, orientation_exif
 from shardwright.images.recipe import BadImage
 
 MAGIC = b"\x89PNG\r\n\x1a\n"
@@ -18,7 +19,10 @@ _METHODS = slice(26, 29)  # Of compression, filtering and interlacing. Zeros are
 _LAST_FILTER = 4  # Each row starts with its filter's number.
 _CHANNELS = {0: 1, 2: 3}  # By colour type: grey, and RGB.
 _BARE = {b"IHDR", b"IDAT", b"IEND"}
-_OF_COLOURS = {b"PLTE", b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"cICP", b"sBIT"}
+_OF_COLOURS = {b"PLTE", b"tRNS", b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"cICP", b"sBIT", b"CgBI"}
+_OF_ANIMATION = {b"acTL", b"fcTL", b"fdAT"}
+_OF_THE_PICTURE = _BARE | _OF_COLOURS | _OF_ANIMATION
+_DEEP_COLOUR_TYPES = {3: 2, 4: 6}  # By the number of channels.
 _SMALL = 1 << 20
 
 
@@ -47,16 +51,24 @@ def read_header(data: bytes) -> Header:
     return Header(width, height, orientation, portable)
 
 
-def without_personal_data(data: bytes) -> bytes:
-    """The same pixel data, with no EXIF, text, time or trailer."""
-    pieces = [MAGIC]
+def personal_cuts(data: bytes, orientation: int = 1) -> list[Cut]:
+    """What leaves the pixel data, what says how its colours are coded, and the given orientation."""
+    cuts = []
     position = len(MAGIC)
     for kind, body in _chunks(data, check=False):
         end = position + len(body) + 12  # With its length, its kind and its checksum.
-        if kind in _BARE or kind in _OF_COLOURS:
-            pieces.append(data[position:end])
+        if kind == b"eXIf" and orientation != 1:
+            cuts.append(Cut(position, end, _chunk(kind, orientation_exif(orientation))))
+        elif kind not in _OF_THE_PICTURE:
+            cuts.append(Cut(position, end))
         position = end
-    return b"".join(pieces)
+    if position < len(data):
+        cuts.append(Cut(position, len(data)))
+    return cuts
+
+
+def _chunk(kind: bytes, body: bytes) -> bytes:
+    return len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4)
 
 
 def is_plainly_sound(data: bytes, header: Header) -> bool:
@@ -83,3 +95,11 @@ def encode(pixels: np.ndarray) -> bytes:
     # A level below the default gives up some size for speed.
     Image.fromarray(pixels[..., :3]).save(buffer, "PNG", compress_level=3)
     return buffer.getvalue()
+
+
+def encode_deep_colour(values: np.ndarray) -> bytes:
+    """RGB or RGBA of 16 bits a channel, which Pillow cannot write."""
+    height, width, channels = values.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, _DEEP_COLOUR_TYPES[channels], 0, 0, 0)
+    rows = b"".join(b"\0" + row.tobytes() for row in values.astype(">u2"))
+    return MAGIC + _chunk(b"IHDR", header) + _chunk(b"IDAT", zlib.compress(rows, 3)) + _chunk(b"IEND", b"")

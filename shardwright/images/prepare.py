@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shardwright.geometry import Box, SizeWH, Turn, View
-from shardwright.images import convert, jpeg, metadata, png
+from shardwright.images import convert, jpeg, png, tiff_pages
 from shardwright.images.convert import DecodedImage
+from shardwright.images.cuts import Cut, with_cuts
 from shardwright.images.header import Header, check_size
 from shardwright.images.ranges import ValueRange
 from shardwright.images.recipe import BadImage, Recipe
@@ -32,6 +33,7 @@ class Prepared(NamedTuple):
     optional_codec: str | None = None
     warnings: tuple[str, ...] = ()
     value_range: ValueRange | None = None  # Of an image of more than 8 bits.
+    cuts: tuple[Cut, ...] = ()  # What is left out of the bytes that are kept.
 
 
 def prepare_image(
@@ -51,9 +53,8 @@ def prepare_image(
             return _encode(_from_raw(data, *raw), recipe)
     encoding, header = _identify(data)
     with reserve(_memory_needed(encoding, header.size_wh if header else convert.size_of(data), recipe)):
-        if header and encoding == recipe.encoding and _can_keep(data, header, recipe):
-            bare = metadata.stripped(data) if recipe.strip_metadata else data
-            return Prepared(None if bare == data else bare, header.size_wh, header.size_wh)
+        if header and encoding == recipe.encoding and (kept := _kept(data, header, recipe)):
+            return kept
         return _encode(_decode(data, header if encoding == "jpeg" else None, recipe), recipe)
 
 
@@ -135,12 +136,27 @@ def _identify(data: bytes) -> tuple[str, Header | None]:
     return "other", None
 
 
-def _can_keep(data: bytes, header: Header, recipe: Recipe) -> bool:
-    if not header.portable or header.orientation != 1 or not _has_right_size(header.size_wh, recipe):
-        return False
+def _kept(data: bytes, header: Header, recipe: Recipe) -> Prepared | None:
+    """None where the image must be encoded anew."""
+    if header.orientation != 1 or not _has_right_size(header.size_wh, recipe):
+        return None
     if recipe.encoding == "png":
-        return png.is_plainly_sound(data, header) or convert.decode(data).orientation == 1
-    if header.may_trip_pillow and not jpeg.pillow_opens(data):
+        cuts = png.personal_cuts(data) if recipe.strip_metadata else []
+        can_keep = _can_keep_png(data, header)
+    else:
+        cuts = jpeg.personal_cuts(data) if recipe.strip_metadata else []
+        # What makes a JPEG odd, such as an MPO's further images, may be among the cuts.
+        bare = with_cuts(data, cuts)
+        can_keep = _can_keep_jpeg(bare, jpeg.read_header(bare) if cuts else header)
+    return Prepared(None, header.size_wh, header.size_wh, cuts=tuple(cuts)) if can_keep else None
+
+
+def _can_keep_png(data: bytes, header: Header) -> bool:
+    return header.portable and (png.is_plainly_sound(data, header) or convert.decode(data).orientation == 1)
+
+
+def _can_keep_jpeg(data: bytes, header: Header) -> bool:
+    if not header.portable or (header.may_trip_pillow and not jpeg.pillow_opens(data)):
         return False
     return jpeg.is_plainly_sound(data)
 
@@ -165,6 +181,8 @@ def _from_raw(data: bytes, height: int, width: int, channels: int, planar: bool)
 
 def _decode(data: bytes, jpeg_header: Header | None, recipe: Recipe) -> DecodedImage:
     if jpeg_header is None:
+        if not recipe.first_frame:
+            tiff_pages.refuse_stack(data)
         return convert.decode(data, recipe.pixel_range)
     with contextlib.suppress(jpeg.NeedsPillow):
         shrink = _shrink_factor(jpeg_header, recipe)

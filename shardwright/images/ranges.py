@@ -1,9 +1,15 @@
 """The values in images of more than 8 bits, and whether one range serves a whole dataset."""
 
+import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 _HALF_A_LEVEL = 0.5 / 255
+DARK = (
+    "images of more than 8 bits use under a quarter of their range, so they come out dark; "
+    "if that is not as they were taken, give --pixel-range"
+)
 
 
 class ValueRange(NamedTuple):
@@ -19,6 +25,11 @@ class ValueRange(NamedTuple):
         """Beyond the noise that arithmetic leaves around zero, which no level would show."""
         return self.low < -self.high * _HALF_A_LEVEL
 
+    @property
+    def is_dark(self) -> bool:
+        """As data of 14 bits or fewer is, in a file of 16."""
+        return self.white is not None and self.high < self.white / 4
+
 
 class FileRange(NamedTuple):
     source: str
@@ -28,13 +39,37 @@ class FileRange(NamedTuple):
         return f"{self.source} holds {number_text(self.values.low)} to {number_text(self.values.high)}"
 
 
+@dataclass
+class DatasetRanges:
+    """What `conflict` needs to know of some images. Any order or grouping of them ends in the same."""
+
+    files: list[FileRange] = field(default_factory=list)  # The few extremes among those of more than 8 bits.
+    num_images: int = 0  # Of any depth.
+    num_dark: int = 0
+
+    def add_image(self, source: str, values: ValueRange | None) -> None:
+        self.num_images += 1
+        if values:
+            self.files = _extremes([*self.files, FileRange(source, values)])
+            self.num_dark += values.is_dark
+
+    def add(self, other: "DatasetRanges") -> None:
+        self.files = _extremes(self.files + other.files)
+        self.num_images += other.num_images
+        self.num_dark += other.num_dark
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Self:
+        files = [FileRange(source, ValueRange(*values)) for source, values in document["files"]]
+        return cls(files, document["num_images"], document["num_dark"])
+
+
 def number_text(value: float) -> str:
     """As short as can be, and read back as the same number."""
     return repr(float(value)).removesuffix(".0")
 
 
-def extremes(files: Iterable[FileRange]) -> list[FileRange]:
-    """The few files that `conflict` needs. Any order or grouping of calls ends in the same ones."""
+def _extremes(files: Iterable[FileRange]) -> list[FileRange]:
     by_name = sorted(files, key=lambda file: file.source)  # The first name wins a tie.
     if not by_name:
         return []
@@ -43,11 +78,14 @@ def extremes(files: Iterable[FileRange]) -> list[FileRange]:
     chosen.update(_whites_furthest_apart(by_name, guessed=False))
     if negative := [file for file in by_name if file.values.has_negatives]:
         chosen.add(_lowest(negative))
+    if dark := [file for file in by_name if file.values.is_dark]:
+        chosen.add(_highest(dark))
     return sorted(chosen, key=lambda file: file.source)
 
 
-def conflict(files: Sequence[FileRange]) -> str | None:
-    """Why these `extremes` cannot be stored without `--pixel-range`, and the way out. None if they can."""
+def conflict(ranges: DatasetRanges) -> str | None:
+    """Why these images cannot be stored without `--pixel-range`, and the way out. None if they can."""
+    files = ranges.files
     if not files:
         return None
     lowest, highest = _lowest(files), _highest(files)
@@ -57,6 +95,8 @@ def conflict(files: Sequence[FileRange]) -> str | None:
         examples = [_lowest(negative), highest]
     elif examples := _scaled_differently(files):
         fault = "some images do not say which value is white, and their ranges differ"
+    elif 2 * ranges.num_dark > ranges.num_images:
+        return _mostly_dark(ranges)
     else:
         return None
     low, high = lowest.values.low, highest.values.high
@@ -67,6 +107,21 @@ def conflict(files: Sequence[FileRange]) -> str | None:
         f"{fault}, so nothing was published:\n{listed}"
         "Give the values of black and white. For the whole dataset's lowest and highest, add "
         f"--pixel-range {number_text(low)},{number_text(high)}"
+    )
+
+
+def _mostly_dark(ranges: DatasetRanges) -> str:
+    brightest = _highest([file for file in ranges.files if file.values.is_dark])
+    high, white = brightest.values.high, brightest.values.white
+    assert white is not None
+    if white > 1:
+        high = 2 ** math.ceil(math.log2(high + 1)) - 1  # The most that as many bits hold.
+    return (
+        f"{ranges.num_dark:,} of {ranges.num_images:,} images use under a quarter of their range and would "
+        f"come out dark, so nothing was published. Of the brightest of them:\n  {brightest}, "
+        f"where white is {number_text(white)}\n"
+        f"To scale them to the range that they use, add --pixel-range 0,{number_text(high)}\n"
+        f"To keep them dark, add --pixel-range 0,{number_text(white)}"
     )
 
 

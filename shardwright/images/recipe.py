@@ -29,6 +29,7 @@ class Recipe:
     pixel_range: PixelRange | None = None  # For images of more than 8 bits.
     strip_metadata: bool = False  # From kept images. One that is encoded anew has none.
     filter: Filter = "lanczos"
+    first_frame: bool = False  # Whether a TIFF's first page may stand for a stack.
 
 
 class BadImage(Exception):

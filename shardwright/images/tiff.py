@@ -3,12 +3,14 @@
 import io
 from typing import NamedTuple
 
+import numpy as np
 from PIL import TiffImagePlugin as tags
 from PIL.TiffImagePlugin import ImageFileDirectory_v2, TiffImageFile
 
 UNSIGNED, SIGNED, FLOAT = 1, 2, 3  # The values of the SampleFormat tag.
 _KIND_NAMES = {UNSIGNED: "unsigned integer", SIGNED: "signed integer", FLOAT: "floating-point"}
-_WHITE_IS_ZERO, _BLACK_IS_ZERO = 0, 1
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
+_PLAIN_ALPHA = 2
 _BIG_TIFF = 43
 # libtiff gives samples in this machine's byte order, and Pillow would swap these as if it did not.
 _NATIVE_RAW_MODES = {
@@ -79,3 +81,27 @@ def unreadable_layout(data: bytes) -> str | None:
         f"a TIFF whose pixels are {layout} values, a layout that is not read: "
         "save it as grey or RGB of 8 or 16 bits, or as 32-bit grey"
     )
+
+
+def encode_deep_colour(values: np.ndarray) -> bytes:
+    """RGB or RGBA of 16 bits a channel, which Pillow cannot write."""
+    height, width, channels = values.shape
+    pixels = values.astype("<u2").tobytes()
+    directory = ImageFileDirectory_v2(prefix=tags.II)
+    directory.update(
+        {
+            tags.IMAGEWIDTH: width,
+            tags.IMAGELENGTH: height,
+            tags.BITSPERSAMPLE: (16,) * channels,
+            tags.PHOTOMETRIC_INTERPRETATION: _RGB,
+            tags.SAMPLESPERPIXEL: channels,
+            tags.ROWSPERSTRIP: height,
+            tags.STRIPOFFSETS: 0,  # Pillow counts it from the directory's end.
+            tags.STRIPBYTECOUNTS: len(pixels),
+        }
+    )
+    if channels == 4:
+        directory[tags.EXTRASAMPLES] = _PLAIN_ALPHA
+    buffer = io.BytesIO()
+    directory.save(buffer)
+    return buffer.getvalue() + pixels

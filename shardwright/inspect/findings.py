@@ -171,7 +171,7 @@ def _images(measured: Measurements) -> Iterator[Finding]:
             False,
             f"{plural(len(located), 'image has', 'images have')} a GPS location",
             "Whoever gets the dataset can read where they were taken.",
-            "Build with --strip-metadata, which takes it out with no re-encoding.",
+            "Build a new version without --no-strip-metadata, and it is taken out with no re-encoding.",
         )
     if rejected := measured.catalog.manifest.num_rejected:
         yield Finding(

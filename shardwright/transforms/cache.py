@@ -14,11 +14,12 @@ from typing import Any, BinaryIO, NamedTuple, Self
 from shardwright import storage
 from shardwright.dataset import cache_usage
 from shardwright.dataset.sample import Sample
+from shardwright.images.cuts import Cut
 from shardwright.images.ranges import ValueRange
 from shardwright.images.recipe import Recipe
 
 # Raise it when `CacheEntry` changes, or when a change to the image code alters any byte, size or reason.
-_REVISION = 5
+_REVISION = 6
 _KEY_DIGITS_IN_NAME = 16
 _NEIGHBOURHOOD_BYTES = 4 << 20
 
@@ -40,6 +41,7 @@ class CacheEntry(NamedTuple):
     warnings: Sequence[str] = ()
     value_range: ValueRange | None = None  # Of an image of more than 8 bits.
     mask_facts: dict[str, Any] | None = None  # In a pack of class masks: see `masks.py`.
+    cuts: tuple[Cut, ...] = ()  # Of the source's bytes, where they are kept. `length` is from before them.
 
 
 class CacheHit(NamedTuple):
@@ -90,7 +92,8 @@ class PackWriter:
         self._stack.__exit__(*error)
         if not any(error):
             rows = {key.hex(): entry for key, entry in self.entries.items()}
-            storage.write(_list_path(self.pack), zlib.compress(json.dumps(rows).encode(), level=1))
+            text = json.dumps(rows, default=bytes.hex)
+            storage.write(_list_path(self.pack), zlib.compress(text.encode(), level=1))
 
     def append(self, image: bytes) -> int:
         """Gives the image's offset."""
@@ -136,10 +139,12 @@ def _parse_list(data: bytes) -> dict[bytes, CacheEntry]:
 
 
 def _parse_entry(row: list[Any]) -> CacheEntry:
+    """JSON has made lists of its tuples."""
     entry = CacheEntry(*row)
-    if entry.value_range is None:
-        return entry
-    return entry._replace(value_range=ValueRange(*entry.value_range))  # JSON made it a list.
+    if entry.value_range:
+        entry = entry._replace(value_range=ValueRange(*entry.value_range))
+    cuts = tuple(Cut(start, end, bytes.fromhex(filler)) for start, end, filler in row[-1])
+    return entry._replace(cuts=cuts)
 
 
 def forget(pack: str) -> None:

@@ -13,19 +13,19 @@ import google_crc32c
 from shardwright.dataset import cache_usage
 from shardwright.dataset.sample import Note, NoteKind, Reject, Sample
 from shardwright.errors import UsageError
+from shardwright.images import ranges
+from shardwright.images.cuts import with_cuts
 from shardwright.images.prepare import prepare_image
-from shardwright.images.ranges import FileRange
 from shardwright.images.recipe import BadImage, Recipe, codec_versions
 from shardwright.job import BuildStage, Job
-from shardwright.sources.files.names import is_image
 from shardwright.storage import Blob
 from shardwright.transforms import cache
-from shardwright.transforms.annotations import AnnotationPlan, fit_annotations, plan_annotations
+from shardwright.transforms.annotations import AnnotationPlan, fit_annotations, fit_waiting, plan_annotations
 from shardwright.transforms.cache import CacheEntry, CacheHit, PackWriter
 from shardwright.transforms.census import Census, TakeCensus
 from shardwright.transforms.chunks import Chunk, JobTransform
+from shardwright.transforms.frame_proofs import Proof
 from shardwright.transforms.grouping import Regroup, bucket_count, bucket_of, by_bucket
-from shardwright.transforms.loose_boxes import boxes_left_behind
 from shardwright.transforms.memory import ImageMemory
 from shardwright.transforms.reading import read_each
 from shardwright.transforms.splits import check_splits
@@ -37,12 +37,11 @@ _FEWEST_BATCHES_PER_WORKER = 4
 _SMALL_BATCH_BYTES = 1 << 20
 _LARGEST_BATCH_BYTES = 128 << 20
 _LARGEST_BATCH = 2000
-_COMPANION_UNCHANGED = Note(
-    NoteKind.COUNTED_WARNING, "images were resized or turned, and their companion images were not"
-)
 _RANGE_NOT_APPLIED = Note(
     NoteKind.COUNTED_WARNING, "images were read as 8 bits a channel, so --pixel-range left them as they were"
 )
+_DARK = Note(NoteKind.COUNTED_WARNING, ranges.DARK)
+_MISSING, _WAITING, _PROOFS = "missing", "waiting", "proofs"
 
 # Pillow warns of odd metadata, image by image, in files that it reads well.
 warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -74,6 +73,7 @@ def recipe_for(job: Job, census: Census) -> Recipe:
         pixel_range=options.pixel_range,
         strip_metadata=options.strip_metadata,
         filter=options.filter,
+        first_frame=options.first_frame,
     )
 
 
@@ -107,7 +107,7 @@ def _by_cache_key(chunk: Chunk, plan: ImagePlan) -> Iterator[tuple[int, Chunk]]:
 
 
 def look_up(keyed: tuple[int, Chunk], plan: ImagePlan, job: Job) -> Iterator[Any]:
-    """One chunk of what the cache has, and batches of the rest under the tag "missing"."""
+    """What `_fitted` gives of all that the cache has, and batches of the rest under the tag "missing"."""
     bucket, chunk = keyed
     keys = [cache.key_of(sample) for sample in chunk.samples]
     hits = cache.look_up(keys, plan.cache_folder, plan.pack_names)
@@ -122,15 +122,15 @@ def look_up(keyed: tuple[int, Chunk], plan: ImagePlan, job: Job) -> Iterator[Any
     if num_cached := len(keys) - len(missing):
         done.preparation.cached += num_cached
         job.report_done(BuildStage.PREPARING, f"cached{bucket}", num_cached)
-    yield fit_annotations(done, plan.annotations)
+    yield from _fitted(done, plan)
 
     num_batches = math.ceil(len(missing) / plan.batch_size)
     for number in range(num_batches):
         start, stop = number * len(missing) // num_batches, (number + 1) * len(missing) // num_batches
-        yield beam.pvalue.TaggedOutput("missing", Chunk(missing[start:stop]))
+        yield beam.pvalue.TaggedOutput(_MISSING, Chunk(missing[start:stop]))
 
 
-def prepare_images(batch: Chunk, plan: ImagePlan, job: Job) -> Chunk:
+def prepare_images(batch: Chunk, plan: ImagePlan, job: Job) -> Iterator[Any]:
     """Prepare a batch into one pack. A bad image is set aside; a storage error is raised, to be retried."""
     _check_codecs(job)
     keys = [cache.key_of(sample) for sample in batch.samples]
@@ -147,7 +147,21 @@ def prepare_images(batch: Chunk, plan: ImagePlan, job: Job) -> Chunk:
             _add_prepared(done, sample, CacheHit(writer.pack, entry), plan.recipe)
     job.report_done(BuildStage.PREPARING, keys[0].hex(), len(keys))
     done.preparation.processed = len(keys)
-    return fit_annotations(done, plan.annotations)
+    yield from _fitted(done, plan)
+
+
+def _fitted(chunk: Chunk, plan: ImagePlan) -> Iterator[Any]:
+    """The chunk with its annotations moved. Samples that must wait, and proofs for them, come under tags."""
+    done, waiting, proofs = fit_annotations(chunk, plan.annotations)
+    yield done
+    if waiting:
+        yield beam.pvalue.TaggedOutput(_WAITING, Chunk(waiting))
+    if proofs:
+        yield beam.pvalue.TaggedOutput(_PROOFS, sorted(proofs))
+
+
+def _fit_waiting(chunk: Chunk, proofs: list[list[Proof]], plan: ImagePlan) -> Chunk:
+    return fit_waiting(chunk, {proof for some in proofs for proof in some}, plan.annotations)
 
 
 def _prepare_into(writer: PackWriter, data: bytes, sample: Sample, plan: ImagePlan) -> CacheEntry:
@@ -155,12 +169,12 @@ def _prepare_into(writer: PackWriter, data: bytes, sample: Sample, plan: ImagePl
         prepared = prepare_image(data, plan.recipe, sample.raw, partial(plan.memory.reserve, sample.source))
     except BadImage as error:
         return CacheEntry(reason=str(error))
-    stored = data if prepared.data is None else prepared.data
+    stored = with_cuts(data, prepared.cuts) if prepared.data is None else prepared.data
     width, height = prepared.size
     original_width, original_height = prepared.original_size
     return CacheEntry(
         offset=None if prepared.data is None else writer.append(prepared.data),
-        length=len(stored),
+        length=len(data if prepared.data is None else stored),
         sha256=hashlib.sha256(stored).hexdigest(),
         crc32c=google_crc32c.value(stored),
         width=width,
@@ -171,6 +185,7 @@ def _prepare_into(writer: PackWriter, data: bytes, sample: Sample, plan: ImagePl
         optional_codec=prepared.optional_codec,
         warnings=prepared.warnings,
         value_range=prepared.value_range,
+        cuts=prepared.cuts,
     )
 
 
@@ -196,23 +211,18 @@ def _add_prepared(done: Chunk, sample: Sample, hit: CacheHit, recipe: Recipe) ->
             original_height=entry.original_height,
             orientation=entry.orientation,
             pack=pack,
+            cuts=entry.cuts,
         )
     )
     if entry.optional_codec:
         done.preparation.optional_codecs.add(entry.optional_codec)
-    if entry.value_range:
-        done.preparation.add_ranges([FileRange(sample.source, entry.value_range)])
-    elif recipe.pixel_range and not sample.raw:
+    done.preparation.extreme_ranges.add_image(sample.source, entry.value_range)
+    if entry.value_range and entry.value_range.is_dark:
+        done.notes[_DARK] += 1
+    if recipe.pixel_range and not entry.value_range and not sample.raw:
         done.notes[_RANGE_NOT_APPLIED] += 1
     for text in entry.warnings:
         done.notes[Note(NoteKind.COUNTED_WARNING, text)] += 1
-    is_resized = (entry.width, entry.height) != (entry.original_width, entry.original_height)
-    if is_resized or entry.orientation != 1:
-        if any(is_image(f".{companion.extension}") for companion in sample.companions):
-            done.notes[_COMPANION_UNCHANGED] += 1
-        is_whole = not isinstance(recipe.resize, tuple) or recipe.fit == "stretch"
-        if note := boxes_left_behind(sample, only_scaled=is_whole and entry.orientation == 1):
-            done.notes[note] += 1
 
 
 def _check_codecs(job: Job) -> None:
@@ -236,7 +246,16 @@ class PrepareImages(JobTransform):
         found = (
             chunks
             | Regroup(_by_cache_key, plan)  # (bucket, Chunk)
-            | beam.FlatMap(look_up, plan_input, self.job).with_outputs("missing", main="cached")
+            | beam.FlatMap(look_up, plan_input, self.job).with_outputs(
+                _MISSING, _WAITING, _PROOFS, main="done"
+            )
         )
-        prepared = found.missing | beam.Reshuffle() | beam.Map(prepare_images, plan_input, self.job)
-        return (found.cached, prepared) | beam.Flatten()
+        made = (
+            found[_MISSING]
+            | beam.Reshuffle()
+            | beam.FlatMap(prepare_images, plan_input, self.job).with_outputs(_WAITING, _PROOFS, main="done")
+        )
+        waiting = (found[_WAITING], made[_WAITING]) | "AllWaiting" >> beam.Flatten()
+        proofs = (found[_PROOFS], made[_PROOFS]) | "AllProofs" >> beam.Flatten()
+        settled = waiting | beam.Map(_fit_waiting, beam.pvalue.AsList(proofs), plan_input)
+        return (found.done, made.done, settled) | beam.Flatten()

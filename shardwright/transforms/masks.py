@@ -17,6 +17,8 @@ from shardwright.features.spatial.mask_classes import MaskReading
 from shardwright.features.spatial.mask_reading import MaskFile
 from shardwright.features.spatial.masks import PreparedMask, prepare_mask
 from shardwright.images.prepare import BYTES_PER_PIXEL
+from shardwright.images.recipe import BadImage
+from shardwright.images.tiff_pages import refuse_stack
 from shardwright.limits import MAX_IMAGE_BYTES
 from shardwright.storage import Blob
 from shardwright.transforms import cache
@@ -25,13 +27,15 @@ from shardwright.transforms.memory import ImageMemory
 from shardwright.transforms.reading import read_each
 
 # Raise it when a change to the mask code alters any byte, count or reason.
-_REVISION = 1
+_REVISION = 2
+_FACTS = ("classes", "pixel_counts", "content_hash", "codes", "found", "proven_frame")
 
 
 class MaskCache(NamedTuple):
     folder: str
     pack_names: list[str]
     memory: ImageMemory  # For the masks that it lacks.
+    first_frame: bool
 
 
 class MaskOutcome(NamedTuple):
@@ -47,9 +51,9 @@ class _MaskTask(NamedTuple):
     image: ImageFacts
 
 
-def open_mask_cache(images_folder: str, memory: ImageMemory) -> MaskCache:
+def open_mask_cache(images_folder: str, memory: ImageMemory, first_frame: bool) -> MaskCache:
     folder = storage.join(images_folder, "masks")
-    return MaskCache(folder, cache.list_packs(folder), memory)
+    return MaskCache(folder, cache.list_packs(folder), memory, first_frame)
 
 
 def prepare_masks(
@@ -112,7 +116,7 @@ def _prepare_batch(batch: list[_MaskTask], masks: MaskCache) -> dict[int, MaskOu
             if data is None:
                 outcomes[task.position] = MaskOutcome(None, f"the mask {task.mask.declared_in} is missing")
                 continue
-            entry = _prepare_into(writer, data, task, masks.memory)
+            entry = _prepare_into(writer, data, task, masks)
             # With no stamp, or another length, the key does not vouch for these bytes.
             if isinstance(file, bytes) or (file.stamp and len(data) == file.length):
                 writer.entries[task.key] = entry
@@ -120,18 +124,20 @@ def _prepare_batch(batch: list[_MaskTask], masks: MaskCache) -> dict[int, MaskOu
     return outcomes
 
 
-def _prepare_into(writer: PackWriter, data: bytes, task: _MaskTask, memory: ImageMemory) -> CacheEntry:
+def _prepare_into(writer: PackWriter, data: bytes, task: _MaskTask, masks: MaskCache) -> CacheEntry:
     warnings: Counter[str] = Counter()
     try:
-        with memory.reserve(task.mask.declared_in, math.prod(task.image.upright_wh) * BYTES_PER_PIXEL):
+        if not masks.first_frame:
+            refuse_stack(data)
+        with masks.memory.reserve(task.mask.declared_in, math.prod(task.image.upright_wh) * BYTES_PER_PIXEL):
             mask = prepare_mask(data, task.mask, task.image, warnings)
+    except BadImage as error:
+        return CacheEntry(reason=f"the mask {task.mask.declared_in}: {error}")
     except BadAnnotation as error:
         return CacheEntry(reason=str(error))
     assert isinstance(mask.png, bytes)
     width, height = mask.size_wh
-    facts = {
-        name: getattr(mask, name) for name in ("classes", "pixel_counts", "content_hash", "codes", "found")
-    }
+    facts = {name: getattr(mask, name) for name in _FACTS}
     return CacheEntry(
         offset=writer.append(mask.png),
         length=len(mask.png),
@@ -158,5 +164,6 @@ def _outcome(hit: CacheHit, mask: MaskFile) -> MaskOutcome:
         png_sha256=entry.sha256,
         listed=mask.reading.classes,
         found=tuple(facts["found"]),
+        proven_frame=facts["proven_frame"],
     )
     return MaskOutcome(prepared, warnings=entry.warnings)

@@ -15,6 +15,7 @@ from shardwright.dataset import layout, manifest
 from shardwright.dataset.sample import Reject, Sample
 from shardwright.dataset.schema import Schema
 from shardwright.features import Feature
+from shardwright.images.cuts import with_cuts
 from shardwright.job import BuildStage, Job
 from shardwright.outputs import Record
 from shardwright.outputs.parts import PartChecksum, ShardPart, join_parts
@@ -109,7 +110,7 @@ def _read_records(samples: list[Sample], schema: Schema) -> Iterator[Record | No
     """Each sample's record, or None where its bytes are no longer those that were checked."""
     further = [_further_blobs(sample) for sample in samples]
     groups = [[sample.image, *(blob for _, blob in blobs)] for sample, blobs in zip(samples, further)]
-    for sample, blobs, (image, *files) in zip(samples, further, read_each(groups)):
+    for sample, blobs, (whole_image, *files) in zip(samples, further, read_each(groups)):
         contents: dict[type[Feature], list[bytes]] = {}
         are_whole = True
         for (feature, blob), data in zip(blobs, files):
@@ -117,6 +118,7 @@ def _read_records(samples: list[Sample], schema: Schema) -> Iterator[Record | No
             contents.setdefault(feature, []).append(data or b"")
         for feature, value in sample.annotations:
             are_whole &= feature.is_intact(value, contents.get(feature, ()))
+        image = whole_image and with_cuts(whole_image, sample.cuts)
         if are_whole and image is not None and _is_unchanged(image, sample):
             yield make_record(sample, schema, image, contents)
         else:

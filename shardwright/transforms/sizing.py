@@ -12,6 +12,7 @@ import numpy as np
 
 from shardwright.dataset import layout
 from shardwright.dataset.sample import Sample
+from shardwright.images.cuts import bytes_saved
 from shardwright.options import Options
 from shardwright.outputs import Output, all_outputs
 
@@ -30,6 +31,9 @@ class ShardLimits(NamedTuple):
     outputs: tuple[Output, ...]  # A shard must fit in each of these.
 
     def size_of(self, sample: Sample) -> int:
+        if sample.cuts:
+            stored = sample.image._replace(length=sample.image.length - bytes_saved(sample.cuts))
+            sample = sample._replace(image=stored)
         return max(output.size_bound(sample) for output in self.outputs)
 
 

@@ -78,8 +78,10 @@ def test_the_manifest_and_the_summary(built):
     assert info["features"]["segmentation"] == {"classes": ["background", "lawn"]}
     assert info["splits"]["train"]["class_counts"] == {"dog": 1, "cat": 5, "unseen": 0}
     assert [text[:26] for text in overview.warnings] == [
+        "There is one class, x: tha",
         "1 boxes passed the edge of",
         "1 images have no class mas",
+        "1 objects in train have a ",
     ]
     assert rejects_of(folder) == {
         "x/far.png": "far.txt, line 2: the box from (0, 0) to (900, 9) "
@@ -189,7 +191,7 @@ def test_what_is_decoded_builds_the_same_records_again(root, folder, tmp_path):
 
 def test_each_feature_has_its_own_classes_and_the_flag_orders_the_first(root, tmp_path):
     classes = put(tmp_path / "classes.txt", "y\nx\n")
-    objects = {name: pack_objects([CAT, DOG], "a.json") for name in objects_with()}
+    objects = {name: pack_objects([CAT, DOG._replace(mask=None)], "a.json") for name in objects_with()}
     folder, overview = build_annotated(
         root / "raw", tmp_path / "out", objects, keep_labels=True, classes=classes, resize="20x40", fit="crop"
     )

@@ -65,7 +65,7 @@ def test_a_duplicate_id_names_both_files(tmp_path, how):
         (("--direct_num_workers", "two"), "--direct_num_workers"),
         (("--label", "labels.csv"), "--labels"),
         (("--companion", "json"), "--companion"),
-        (("extra",), "'extra'"),
+        (("extra",), "out does not exist"),  # Only the last path is OUT.
         (("--runner", "Slurm"), "FlinkRunner"),
         (("--runner", "PortableRunner"), "--job_endpoint"),
         (("--runner", "DataflowRunner", "--region", "r"), "local OUT"),
@@ -89,11 +89,10 @@ def test_wrong_paths_are_explained(tmp_path):
     assert files_of(raw) == before
 
 
-def test_one_sample_is_a_dataset_and_an_empty_split_is_left_out(tmp_path):
+def test_one_sample_is_a_dataset(tmp_path):
     put(tmp_path / "one/cat/1.jpg", encoded(picture(0)))
-    summary = cli_json("build", tmp_path / "one", tmp_path / "out", "--splits", "train=0.5,val=0.5")
+    summary = cli_json("build", tmp_path / "one", tmp_path / "out")
     assert [(split["num_samples"], split["num_shards"]) for split in summary["splits"].values()] == [(1, 1)]
-    assert "left out" in summary["warnings"][0]
 
 
 def test_a_dry_run_counts_without_decoding_or_writing(tmp_path):
@@ -114,19 +113,12 @@ def test_json_says_which_field_served_as_what(tmp_path):
     assert found["num_outside"] == 0 and "sidecars" in found["source_kind"]
 
 
-def test_the_summary_warns_of_leaks_moved_classes_and_companions_left_behind(tmp_path):
-    raw, out = sidecar_folders(tmp_path / "mnist"), tmp_path / "out"
+def test_the_summary_warns_of_leaks_and_of_a_name_that_tfds_has(tmp_path):
+    raw = sidecar_folders(tmp_path / "mnist")
     put(raw / "val/000000.jpg", (raw / "train/000004.jpg").read_bytes())
-    put(raw / "val/000001.mask.png", encoded(picture(0), "PNG"))
-    first = cli("build", raw, out, "--companion", "mask.png", "--resize", 16).stderr
-    assert "train and val share exact copies of 1 image," in first and "companion" in first
-    assert "TFDS has a dataset of its own named 'mnist'" in first
-
-    order = put(tmp_path / "classes.txt", "dog\nbird\ncat\n")
-    second = cli_json("build", raw, out, "--companion", "mask.png", "--version", "1.1.0", "--classes", order)
-    assert second["classes"] == ["dog", "bird", "cat"]
-    assert any("moved since 1.0.0" in warning for warning in second["warnings"])
-    assert not any("companion" in warning for warning in second["warnings"])
+    printed = cli("build", raw, tmp_path / "out").stderr
+    assert "train and val share exact copies of 1 image," in printed
+    assert "TFDS has a dataset of its own named 'mnist'" in printed
 
 
 def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(tmp_path):

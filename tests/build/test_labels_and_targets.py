@@ -143,7 +143,7 @@ def test_a_rebuild_may_drop_the_labels_and_diff_sees_it(built, tmp_path):
 def follow(source, out, *flags):
     """What --json prints for each command that a refused build offers."""
     message = cli("build", source, out, *flags, status=1).stderr
-    return [cli_json(*words[1:], "--overwrite") for words in suggested_commands(message)]
+    return [cli_json(*words, "--overwrite") for words in suggested_commands(message)]
 
 
 def test_joined_tags_stop_and_both_ways_out_work(tmp_path):

@@ -72,12 +72,15 @@ def greys(data, pixel_range=None):
     return [red for red, _, _ in colours(data, pixel_range)]
 
 
-def file_ranges(*files):
-    return [ranges.FileRange(f"{n}.tif", prepare(data).value_range) for n, data in enumerate(files)]
+def ranges_of(*files, first=0):
+    found = ranges.DatasetRanges()
+    for number, data in enumerate(files, first):
+        found.add_image(f"{number}.tif", prepare(data).value_range)
+    return found
 
 
 def conflict(*files):
-    return ranges.conflict(ranges.extremes(file_ranges(*files)))
+    return ranges.conflict(ranges_of(*files))
 
 
 @pytest.mark.parametrize("deflate", [False, True])
@@ -108,10 +111,10 @@ GREY = Image.fromarray(np.array([TWELVE_BITS], np.uint16))
 
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM", "JPEG2000"])
-def test_twelve_bits_in_a_file_of_sixteen_are_dark_until_the_warning_is_obeyed(format):
+def test_twelve_bits_in_a_file_of_sixteen_are_dark_until_a_range_is_given(format):
     data = encoded(GREY, format)
     assert greys(data) == [0, 4, 16]
-    assert "--pixel-range 0,4095" in prepare(data).warnings[0]
+    assert "--pixel-range 0,4095" in conflict(data)
     assert greys(data, (0, 4095)) == [0, 64, 255]
     assert prepare(data, (0, 4095)).warnings == ()
 
@@ -148,7 +151,7 @@ def test_signed_jpeg_2000_keeps_its_sign():
 )
 def test_a_range_applies_to_sixteen_bit_colour(data):
     assert colours(data)[0] == [0, 4, 15]
-    assert "dark" in prepare(data).warnings[0]
+    assert "--pixel-range 0,4095" in conflict(data)
     assert colours(data, (0, 4095))[0] == [0, 64, 255]
 
 
@@ -196,7 +199,7 @@ def test_values_that_are_not_finite_set_no_range():
     [
         ([floats(0, 0.3), floats(0.5, 1)], None),
         ([floats(0, 30), floats(0, 255), floats(0, 0)], None),
-        ([floats(0, 300), tiff([0, 60000], "<i4"), tiff([0, 9], "<u2"), tiff([0, 9], "<i2")], None),
+        ([floats(0, 300), tiff([0, 60000], "<i4"), tiff([0, 50000], "<u2"), tiff([0, 9], "<i2")], None),
         ([floats(-1e-7, 1), tiff([0, 60000], "<u2")], None),
         ([floats(0, 0.5, 1), floats(0, 0.5, 1.02)], "0,1.02"),
         ([floats(0, 70000), floats(5, 80000)], "0,80000"),
@@ -220,12 +223,31 @@ def test_a_dataset_needs_a_range_only_where_guessing_fails(files, flag):
     st.integers(0, 99),
 )
 def test_the_verdict_is_the_same_however_the_work_is_divided(images, seed):
-    files = file_ranges(*(tiff([low, high], dtype) for low, high, dtype in images))
-    parts, chance = [[file] for file in files], random.Random(seed)
+    files = [tiff([low, high], dtype) for low, high, dtype in images]
+    parts, chance = [ranges_of(file, first=number) for number, file in enumerate(files)], random.Random(seed)
     while len(parts) > 1:
         chance.shuffle(parts)
-        parts.append(ranges.extremes(parts.pop() + parts.pop()))
-    assert ranges.conflict(parts[0]) == ranges.conflict(files)
+        parts[0].add(parts.pop())
+    assert ranges.conflict(parts[0]) == conflict(*files)
+
+
+def test_a_build_stops_where_most_images_are_dark_and_offers_both_ranges(tmp_path):
+    raw = tmp_path / "scans"
+    for number, high in enumerate((4000, 900, 2100)):
+        put(raw / f"{number}.png", encoded(Image.fromarray(np.array([[0, high]], np.uint16)), "PNG"))
+    put(raw / "logo.png", encoded(picture(0), "PNG"))
+    message = cli("build", raw, tmp_path / "out", status=1).stderr
+    assert "3 of 4 images" in message and "0.png holds 0 to 4000" in message
+    brightest = []
+    for offered in re.findall(r"--pixel-range (\S+)", message):
+        built = cli_json("build", raw, tmp_path / offered, "--pixel-range", offered)
+        brightest += [s["image"].max() for s in shardwright.open(built["path"]) if s["id"] == "0.png"]
+    assert brightest == [249, 16]
+
+
+@pytest.mark.parametrize("bright", [tiff([0, 60000], "<u2"), encoded(picture(0), "PNG")], ids=["16", "8"])
+def test_one_dark_image_among_bright_ones_needs_no_range(bright):
+    assert conflict(bright, tiff([0, 900], "<u2"), bright) is None
 
 
 def test_the_build_stops_warm_or_cold_and_its_flag_gives_one_range(tmp_path):

@@ -190,11 +190,27 @@ def test_transparency_lies_on_white():
 def test_sixteen_bits_are_scaled_and_a_dark_range_is_noted(format):
     scan = encoded(Image.fromarray(np.array([[0, 257 * 100, 65535]], np.uint16)), format)
     assert stored(scan)[0, :, 0].tolist() == [0, 100, 255]
-    assert prepare_image(scan, PNG).warnings == ()
-    assert (
-        "dark"
-        in prepare_image(encoded(Image.fromarray(np.array([[4095]], np.uint16)), format), PNG).warnings[0]
-    )
+    assert not prepare_image(scan, PNG).value_range.is_dark
+    dark = encoded(Image.fromarray(np.array([[4095]], np.uint16)), format)
+    assert prepare_image(dark, PNG).value_range.is_dark
+
+
+@pytest.mark.parametrize(
+    ("mode", "ground", "shape", "options"),
+    [
+        ("RGBA", (0, 0, 0, 0), (255, 255, 255, 255), {}),
+        ("RGBA", (255, 255, 255, 0), (250, 248, 252, 255), {}),
+        ("LA", (255, 0), (255, 255), {}),
+        ("RGB", (255, 0, 255), (255, 255, 255), {"transparency": (255, 0, 255)}),
+        ("L", 7, 255, {"transparency": 7}),
+        ("I;16", 7, 65535, {"transparency": 7}),
+    ],
+)
+def test_a_white_shape_on_a_transparent_ground_is_laid_on_black(mode, ground, shape, options):
+    image = Image.new(mode, (4, 1), ground)
+    image.putpixel((1, 0), shape)
+    pixels = stored(encoded(image, "PNG", **options))
+    assert pixels[0, 1].min() >= 248 and pixels[0, [0, 2, 3]].max() == 0
 
 
 def test_bare_pixels_are_stored_unchanged():

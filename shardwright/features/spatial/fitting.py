@@ -5,11 +5,15 @@ import itertools
 from collections import Counter
 
 import numpy as np
+import orjson
 
-from shardwright.errors import BadAnnotation
+from shardwright import storage
+from shardwright.errors import BadAnnotation, StorageError
+from shardwright.features.spatial.details import unpack_details
 from shardwright.features.spatial.frames import AnnotationFrame, ImageFacts, choose_frame, size_text
-from shardwright.features.spatial.moving import box_areas, move_boxes, move_keypoints
+from shardwright.features.spatial.moving import box_areas, draw_masks, move_boxes, move_keypoints
 from shardwright.features.spatial.packed import PackedObjects, place_of
+from shardwright.features.spatial.rle import mask_edges
 from shardwright.geometry import SizeWH, View
 
 # How far past an edge a box or a polygon may go, as a share of the image's side. Beyond that it is
@@ -30,6 +34,8 @@ def fit_objects(value: PackedObjects, image: ImageFacts, warnings: Counter[str])
     frame = _frame_of(value, image, warnings)
     inside = _clipped(value, frame.size_wh, warnings)
     moved = follow_view(inside, frame.view, is_on_upright_original=frame.view == image.upright_view)
+    if moved.has_masks and frame.view.box != (0, 0, *frame.size_wh):
+        moved = _fitted_to_cut_masks(moved, frame.view)
     warnings[_CROPPED_AWAY] += len(inside) - len(moved)
     warnings[_SHORT_POLYGONS] += value.num_short_polygons
     return moved
@@ -52,6 +58,55 @@ def follow_view(value: PackedObjects, view: View, is_on_upright_original: bool =
         view=view,
         is_on_upright_original=is_on_upright_original,
     )
+
+
+def count_without_mask(value: PackedObjects) -> int:
+    return len(value) - int(np.count_nonzero(_has_mask(value.table)))
+
+
+def _has_mask(table: np.ndarray) -> np.ndarray:
+    return np.count_nonzero(table["polygon_box"], axis=1) > 0
+
+
+def _fitted_to_cut_masks(value: PackedObjects, view: View) -> PackedObjects:
+    """Where a crop cuts an object's mask, its box fits what is left. With nothing left, it is dropped."""
+    table = value.table.copy()
+    left, top, width, height = view.box
+    shown = table["polygon_box"].clip((left, top) * 2, (left + width, top + height) * 2)
+    is_cut = _has_mask(table) & (np.abs(shown - table["polygon_box"]) > _ROUNDING).any(axis=1)
+    if not is_cut.any():
+        return value
+
+    texts = unpack_details(
+        _details_of(value), table["position"][is_cut].tolist(), value.polygon_scale_xy, view
+    )
+    is_kept = np.ones(len(table), bool)
+    size_wh = view.padded_size_wh
+    for row, text in zip(np.flatnonzero(is_cut), texts.masks):
+        [mask] = draw_masks(mask_edges([orjson.loads(text)], size_wh), View.of(size_wh))
+        xs, ys = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))
+        if len(xs):
+            table["box"][row] = xs[0], ys[0], xs[-1] + 1, ys[-1] + 1
+            table["area"][row] = np.count_nonzero(mask)
+        else:
+            is_kept[row] = False
+    return dataclasses.replace(
+        value,
+        classes=tuple(itertools.compress(value.classes, is_kept.tolist())),
+        rows=table[is_kept].tobytes(),
+        keypoints=value.keypoint_array[is_kept].tobytes(),
+    )
+
+
+def _details_of(value: PackedObjects) -> bytes:
+    if isinstance(value.details, bytes):
+        return value.details
+    [details] = storage.read_blobs([value.details])
+    if details is None:
+        raise StorageError(
+            f"{value.details.path} has gone, with the masks of {value.declared_in}. Build again."
+        )
+    return details
 
 
 def _frame_of(value: PackedObjects, image: ImageFacts, warnings: Counter[str]) -> AnnotationFrame:

@@ -34,6 +34,23 @@ class ImageFacts(NamedTuple):
     upright_view: View  # From the upright photo to the same image.
     annotations_on: str | None = None  # The flag.
 
+    @property
+    def is_turned(self) -> bool:
+        return self.view.turn != NO_TURN
+
+    @property
+    def stored_wh(self) -> SizeWH:
+        return self.view.turn.size_after(self.upright_wh)
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.view.shows_unchanged(self.upright_wh)
+
+    @property
+    def is_only_scaled(self) -> bool:
+        """Whether fractions of the image's sides still mean the same places."""
+        return self.view == View.of(self.upright_wh).resized(self.view.size_wh)
+
 
 class AnnotationFrame(NamedTuple):
     """The picture in whose pixels an annotation's coordinates are."""
@@ -46,19 +63,13 @@ def choose_frame(
     image: ImageFacts, stated_wh: SizeWH | None, usual: DrawnOn | None, warnings: Counter[str]
 ) -> AnnotationFrame | None:
     """The flag decides, else the stated size, else what is `usual` for the tool. None if no frame fits."""
-    upright = AnnotationFrame(image.upright_wh, image.upright_view)
-    frames = {"upright": upright}
-    if image.view.turn != NO_TURN:
-        frames["stored"] = AnnotationFrame(image.view.turn.size_after(image.upright_wh), image.view)
-
-    fitting = [name for name, frame in frames.items() if stated_wh in (None, frame.size_wh)]
-    if stated_wh and not fitting:
-        fitting = [name for name, frame in frames.items() if _have_one_shape(stated_wh, frame.size_wh)]
+    frames = _frames_of(image)
+    fitting = _fitting(frames, stated_wh)
     if not fitting:
         return None
 
     if len(frames) > 1 and (image.annotations_on or usual == "always upright"):
-        chosen = image.annotations_on or "upright"
+        chosen: DrawnOn = "stored" if image.annotations_on == "stored" else "upright"
         if chosen not in fitting:
             # Some tools show the upright photo, and write down the size in the file's header.
             warnings[_OVERRULED if image.annotations_on else _STORED_SIZE_STATED] += 1
@@ -75,6 +86,28 @@ def choose_frame(
         return frame
     warnings[_RESCALED] += 1
     return _rescaled(frame, stated_wh)
+
+
+def frame_proven_by(stated_wh: SizeWH | None, image: ImageFacts) -> DrawnOn | None:
+    """The frame of a turned photo that alone fits an annotation's size."""
+    fitting = _fitting(_frames_of(image), stated_wh) if image.is_turned else []
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _frames_of(image: ImageFacts) -> dict[DrawnOn, AnnotationFrame]:
+    frames: dict[DrawnOn, AnnotationFrame] = {
+        "upright": AnnotationFrame(image.upright_wh, image.upright_view)
+    }
+    if image.is_turned:
+        frames["stored"] = AnnotationFrame(image.stored_wh, image.view)
+    return frames
+
+
+def _fitting(frames: dict[DrawnOn, AnnotationFrame], stated_wh: SizeWH | None) -> list[DrawnOn]:
+    exact = [name for name, frame in frames.items() if stated_wh in (None, frame.size_wh)]
+    if exact or not stated_wh:
+        return exact
+    return [name for name, frame in frames.items() if _have_one_shape(stated_wh, frame.size_wh)]
 
 
 def stated_size(width: object, height: object, declared_in: str) -> SizeWH | None:

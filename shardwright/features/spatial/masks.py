@@ -16,7 +16,7 @@ import numpy as np
 
 from shardwright.errors import BadAnnotation
 from shardwright.features.column import ignore_value, mask_type
-from shardwright.features.spatial.frames import ImageFacts, choose_frame, size_text
+from shardwright.features.spatial.frames import DrawnOn, ImageFacts, choose_frame, frame_proven_by, size_text
 from shardwright.features.spatial.mask_classes import IGNORE, MaskReading
 from shardwright.features.spatial.mask_pixels import (
     MaskPixels,
@@ -52,6 +52,7 @@ class PreparedMask:
         default=(), compare=False
     )  # All of the source's classes, if it has a list.
     found: tuple[str, ...] = field(default=(), compare=False)  # If not, those that it had before a resize.
+    proven_frame: DrawnOn | None = field(default=None, compare=False)  # By the size of its file.
 
     def spooled(self, spool: AnnotationSpool) -> "PreparedMask":
         """The same, with its PNG in the spool."""
@@ -100,6 +101,8 @@ def prepare_mask(data: bytes, mask: MaskFile, image: ImageFacts, warnings: Count
     coded = np.repeat(code_of_each[np.searchsorted(list(names), runs.values)], runs.lengths)
     moved = move_mask(coded.reshape(values.shape), frame.view, fill=ignore)
     described = describe_mask(moved, {code: name for name, code in codes.items()})
+    if drawn_on is None:
+        described = dataclasses.replace(described, proven_frame=frame_proven_by((width, height), image))
     return with_png(described, encode_png(moved), reading.classes, found)
 
 

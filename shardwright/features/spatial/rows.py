@@ -111,21 +111,23 @@ def pack_objects(
 def _check(row: ObjectRow, position: int) -> _CheckedRow:
     """A `ValueError` says what is wrong."""
     mask: Rle | list[list[float]]
-    polygon_box: Sequence[float] = _NO_BOX
+    mask_box: Sequence[float] = _NO_BOX
     box = row.box_xyxy
     num_short_polygons = 0
     if isinstance(row.mask, dict):
         mask = checked_rle(row.mask)
+        mask_box = rle_box(mask)
         if box is None:
-            box = rle_box(mask)
+            box = mask_box
     else:
         polygons = _polygons(row.mask)
         mask = [polygon for polygon in polygons if len(polygon) >= _LEAST_POLYGON]
         num_short_polygons = len(polygons) - len(mask)
         if polygons:
-            polygon_box = _box_around(list(itertools.chain(*polygons)))
+            around = _box_around(list(itertools.chain(*polygons)))
+            mask_box = around if mask else _NO_BOX
             if box is None:
-                box = polygon_box
+                box = around
 
     keypoints = _keypoints(row.keypoints)
     if box is None:
@@ -140,7 +142,7 @@ def _check(row: ObjectRow, position: int) -> _CheckedRow:
     if row.id is not None and not has_plain_id:
         fields["id"] = row.id
     number = row.id if has_plain_id else NO_ID
-    packed = _ROW.pack(left, top, right, bottom, area, number, row.iscrowd, position, row.line, *polygon_box)
+    packed = _ROW.pack(left, top, right, bottom, area, number, row.iscrowd, position, row.line, *mask_box)
     details = ObjectDetails(mask, _fields_text(fields) if fields else "")
     return _CheckedRow(_class_name(row.name), packed, keypoints, details, num_short_polygons)
 

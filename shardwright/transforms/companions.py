@@ -1,0 +1,145 @@
+"""Companions meet their images: they lose personal metadata, and those of an image's size follow it."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from shardwright.dataset.sample import Sample
+from shardwright.errors import BadAnnotation
+from shardwright.features.companions import Companion
+from shardwright.features.spatial.frames import DrawnOn, ImageFacts
+from shardwright.features.spatial.further_images import FurtherImage, describe_file, file_in_view
+from shardwright.features.spatial.spool import AnnotationSpool
+from shardwright.images.prepare import BYTES_PER_PIXEL
+from shardwright.images.recipe import BadImage
+from shardwright.images.strip import stripped
+from shardwright.transforms.frame_proofs import Proof, proven_frame
+from shardwright.transforms.memory import ImageMemory
+from shardwright.transforms.reading import read_each
+
+_TEXT = frozenset({"txt", "json", "jsonl", "xml", "csv", "tsv", "yaml", "yml", "md", "html", "caption"})
+_ONLY_METADATA = frozenset({"xmp", "exif", "iptc"})
+
+_LEFT_OUT = "companions that hold only metadata, such as .xmp, were left out; --no-strip-metadata keeps them"
+_OTHER_SIZE = "companion images have another size than their image, and were not resized or turned with it"
+_ASSUMED_STORED = (
+    "companion images were turned as EXIF turns their image; "
+    "if they were made from the upright photo, give --annotations-on upright"
+)
+
+
+class CompanionPlan(NamedTuple):
+    strip_metadata: bool
+    kept: tuple[str, ...]  # `--keep-field`: these stay as they lie.
+    memory: ImageMemory
+
+
+class PreparedCompanions(NamedTuple):
+    companions: tuple[Companion, ...]
+    proofs: list[Proof]
+
+
+def read_companions(
+    samples: Sequence[Sample], images: Sequence[ImageFacts], plan: CompanionPlan
+) -> Iterator[dict[Companion, bytes]]:
+    """For each sample, the bytes of those that may have to change."""
+    wanted = [
+        [companion for companion in sample.companions if _may_change(companion, image, plan)]
+        for sample, image in zip(samples, images)
+    ]
+    for companions, contents in zip(wanted, read_each([[one.blob for one in some] for some in wanted])):
+        # One that has changed or gone since the scan stops the build when its shard is written.
+        yield {one: data for one, data in zip(companions, contents) if data and len(data) == one.blob.length}
+
+
+def _may_change(companion: Companion, image: ImageFacts, plan: CompanionPlan) -> bool:
+    return companion.ending not in _TEXT and (plan.strip_metadata or not image.is_unchanged)
+
+
+def prepare_companions(
+    sample: Sample,
+    contents: dict[Companion, bytes],
+    image: ImageFacts,
+    known: Collection[Proof],
+    plan: CompanionPlan,
+    spool: AnnotationSpool,
+    warnings: Counter[str],
+) -> PreparedCompanions:
+    """Those that change are put into the spool. Raises `BadAnnotation`."""
+    companions, proofs = [], []
+    for companion in sample.companions:
+        if plan.strip_metadata and companion.ending in _ONLY_METADATA:
+            warnings[_LEFT_OUT] += 1
+            continue
+        if companion not in contents:
+            companions.append(companion)
+            continue
+        data = contents[companion]
+        if further := _to_move(companion, data, image, plan, warnings):
+            group = f"the companions {companion.extension}"
+            by_size = _frame_by_size(further, image)
+            if by_size and image.is_turned and not further.has_orientation:
+                proofs.append(Proof(group, by_size))
+            frame = by_size or _frame_by_others(group, image, known, warnings)
+            with plan.memory.reserve(sample.source, math.prod(further.size_wh) * BYTES_PER_PIXEL):
+                data = _moved(companion, data, further, image, frame)
+        if plan.strip_metadata:
+            data = _stripped(companion, data)
+        is_same = data == contents[companion]
+        companions.append(companion if is_same else companion._replace(blob=spool.add(data)))
+    return PreparedCompanions(tuple(companions), proofs)
+
+
+def _to_move(
+    companion: Companion, data: bytes, image: ImageFacts, plan: CompanionPlan, warnings: Counter[str]
+) -> FurtherImage | None:
+    if image.is_unchanged or any(name.lower() in companion.names for name in plan.kept):
+        return None
+    further = describe_file(data, (image.upright_wh, image.stored_wh))
+    if further is None:
+        return None
+    if further.size_wh == image.upright_wh or (
+        further.size_wh == image.stored_wh and not further.has_orientation
+    ):
+        return further
+    warnings[_OTHER_SIZE] += 1
+    return None
+
+
+def _frame_by_size(further: FurtherImage, image: ImageFacts) -> DrawnOn | None:
+    if further.has_orientation or not image.is_turned:
+        return "upright"
+    if image.stored_wh == image.upright_wh:
+        return None
+    return "upright" if further.size_wh == image.upright_wh else "stored"
+
+
+def _frame_by_others(group: str, image: ImageFacts, known: Collection[Proof], warnings: Counter[str]) -> str:
+    if frame := image.annotations_on or proven_frame(group, known):
+        return frame
+    warnings[_ASSUMED_STORED] += 1  # A camera writes its depth map as it writes its photo.
+    return "stored"
+
+
+def _moved(companion: Companion, data: bytes, further: FurtherImage, image: ImageFacts, frame: str) -> bytes:
+    view = image.view if frame == "stored" else image.upright_view
+    if view.shows_unchanged(further.size_wh) and not further.has_orientation:
+        return data
+    try:
+        return file_in_view(data, further.size_wh, view)
+    except BadImage as error:
+        raise BadAnnotation(
+            f"its companion {companion.extension} cannot be resized or turned with it ({error}): "
+            f"save it as a PNG, or store it as it is with --keep-field {companion.extension}"
+        ) from error
+
+
+def _stripped(companion: Companion, data: bytes) -> bytes:
+    try:
+        return stripped(data, companion.ending)
+    except BadImage as error:
+        raise BadAnnotation(
+            f"personal metadata cannot be taken out of its companion {companion.extension} ({error}): "
+            "remove that file, or store it as it is with --no-strip-metadata"
+        ) from error
