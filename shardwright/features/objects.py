@@ -23,7 +23,7 @@ from shardwright.features.column import Column, ColumnType, Values
 from shardwright.features.spatial import fitting
 from shardwright.features.spatial.details import DetailTexts, unpack_details
 from shardwright.features.spatial.frames import ImageFacts
-from shardwright.features.spatial.keypoints import keypoint_settings
+from shardwright.features.spatial.keypoints import flip_indexes_of_pairs, keypoint_settings
 from shardwright.features.spatial.moving import draw_masks, move_objects, swap_sides
 from shardwright.features.spatial.packed import PackedObjects, join_boxes
 from shardwright.features.spatial.rle import mask_edges
@@ -41,6 +41,7 @@ KEYPOINTS = "objects/keypoints"
 MASKS = "objects/segmentation"
 FIELDS = "objects/fields"
 _MASKS_HASH = "objects/segmentation_hash"
+_NO_MASK = "[]"
 
 # The most bytes that these take in a record.
 _ROOM_FOR_NAMES = 400
@@ -167,10 +168,19 @@ class Objects(FeatureWithClasses):
             **(keypoint_settings(num_keypoints, settings) if num_keypoints else {}),
         )
 
+    @property
+    def knows_sides(self) -> bool:
+        """Whether it is known which keypoints a mirror exchanges."""
+        return self.num_keypoints < 2 or bool(self.flip_indexes)
+
+    def with_keypoint_pairs(self, pairs: Any) -> Self:
+        flip_indexes = flip_indexes_of_pairs(pairs, self.keypoint_names, self.num_keypoints)
+        return dataclasses.replace(self, flip_indexes=flip_indexes)
+
     def warnings(self) -> list[str]:
-        if self.num_keypoints < 2 or self.flip_indexes:
+        if self.knows_sides:
             return []
-        return ["the source pairs no left and right keypoints, so a flip will move them and exchange none"]
+        return ["the source pairs no left and right keypoints, so to flip them, give sw.open keypoint_pairs="]
 
     def columns(self) -> list[Column]:
         return self._columns
@@ -213,7 +223,7 @@ class Objects(FeatureWithClasses):
                 keypoints = swap_sides(keypoints, value.view, self.flip_indexes)
             stored[KEYPOINTS] = _as_float32(keypoints)
 
-        texts = DetailTexts(["[]"] * len(value), ["{}"] * len(value))
+        texts = DetailTexts([_NO_MASK] * len(value), ["{}"] * len(value))
         if details := value.details if isinstance(value.details, bytes) else contents[0]:
             texts = unpack_details(details, table["position"].tolist(), value.polygon_scale_xy, value.view)
         if self.has_masks:
@@ -241,7 +251,7 @@ class Objects(FeatureWithClasses):
 
     def to_index(self, value: PackedObjects | None, stored: Values) -> Values:
         indexed = super().to_index(value, stored)
-        if any(text != "[]" for text in stored.get(MASKS, ())):
+        if any(text != _NO_MASK for text in stored.get(MASKS, ())):
             indexed[_MASKS_HASH] = hashlib.sha256("\n".join(stored[MASKS]).encode()).hexdigest()[:32]
         if value is not None and value.view and not value.is_on_upright_original:
             indexed[TO_SOURCE] = matrix_back(value.view).tolist()
@@ -264,30 +274,33 @@ class Objects(FeatureWithClasses):
         """The reader's `objects` for one sample.
 
         Args:
-            stored: Its values. The index's will do, but for `masks`, which needs the record's.
+            stored: Its values. The index's will do. With the record's, an object that is cut is judged by
+                its mask, and `masks` can be asked for.
             size_wh: Of the stored image.
             view: What the reader makes of that image.
             masks: Whether to draw the instance masks. That of an object with none is all 0.
 
         Returns:
             `boxes` float32 (N, 4) as xyxy, `labels` int64, `iscrowd` bool, `keypoints` float32 (N, K, 3) if
-            the dataset has any, and `masks` uint8 (N, H, W) if asked for. A crop drops whole rows.
+            the dataset has any, and if asked for, `masks` uint8 (N, H, W) and `has_mask` bool. A crop drops
+            whole rows.
 
         Example:
             feature.in_view(row.annotations, (640, 480), View.of((640, 480)).turned(MIRROR))["boxes"]
         """
         objects = self._arrays(stored)
-        if masks:
-            objects["positions"] = np.arange(len(objects["labels"]))
+        count = len(objects["labels"])
+        texts = stored.get(MASKS, [_NO_MASK] * count)
+
+        def draw(rows: np.ndarray) -> np.ndarray:
+            return draw_masks(mask_edges([orjson.loads(texts[row]) for row in rows], size_wh), view)
+
+        objects["has_mask"] = np.array([text != _NO_MASK for text in texts], bool)
+        objects["rows"] = np.arange(count)
         if view != View.of(size_wh):
-            objects = move_objects(objects, view, self.flip_indexes)
-        if masks:
-            positions = objects.pop("positions").tolist()
-            shapes: list[Any] = [
-                orjson.loads(stored[MASKS][position]) if self.has_masks else [] for position in positions
-            ]
-            objects["masks"] = draw_masks(mask_edges(shapes, size_wh), view)
-        return objects
+            objects = move_objects(objects, view, self.flip_indexes, draw)
+        rows, has_mask = objects.pop("rows"), objects.pop("has_mask")
+        return {**objects, "masks": draw(rows), "has_mask": has_mask} if masks else objects
 
     def draw(self, stored: Values, canvas: Canvas) -> None:
         objects = self.in_view(stored, canvas.source_wh, canvas.view, masks=self.has_masks)

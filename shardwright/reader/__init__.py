@@ -30,6 +30,7 @@ def open(
     *,
     decode: bool = True,
     fields: Iterable[str] = (),
+    keypoint_pairs: Sequence[tuple[int | str, int | str]] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     cache_size: int | str | None = None,
     workers: int | None = None,
@@ -42,6 +43,8 @@ def open(
         decode: False gives each image's stored bytes.
         fields: Further fields to give: "meta", companions by their TFDS names, such as "txt", "masks" for
             each object's mask, and "to_source" for the matrix back to the source's coordinates.
+        keypoint_pairs: The left and right keypoints that a flip exchanges, by name or index, where the
+            dataset does not say. An empty list says that they need no exchange.
         cache_dir: A local folder that keeps whole shards. Ranks and datasets may share it.
         cache_size: The most that `cache_dir` may hold, in bytes or as in "50GB". The default is no limit.
         workers: The number of decoding threads. By default, this rank's share of the cores.
@@ -60,7 +63,14 @@ def open(
         raise UsageError(f"split must name one split or more, each once, not {split!r}.")
     fields = [fields] if isinstance(fields, str) else list(fields)
     parts = [
-        ShardData(os.fspath(dataset), name, decode=decode, fields=fields, disk_cache=disk_cache)
+        ShardData(
+            os.fspath(dataset),
+            name,
+            decode=decode,
+            fields=fields,
+            disk_cache=disk_cache,
+            keypoint_pairs=keypoint_pairs,
+        )
         for name in splits
     ]
     data = parts[0] if len(parts) == 1 else JoinedData(parts)

@@ -2,14 +2,13 @@
 
 import functools
 import operator
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, SupportsIndex
 
 from shardwright.errors import UsageError
-from shardwright.reader.order.passes import RepeatWatch
+from shardwright.reader import callers
 from shardwright.reader.run import pipeline
-from shardwright.reader.run.iterator import LoaderIterator
+from shardwright.reader.run.iterator import LoaderIterator, NextPass
 from shardwright.reader.verbs.choices import ChoiceVerbs
 from shardwright.reader.verbs.images import ImageVerbs
 from shardwright.reader.verbs.maps import MapVerbs
@@ -19,6 +18,7 @@ from shardwright.reader.verbs.steps import StepVerbs
 class Loader(ChoiceVerbs, StepVerbs, ImageVerbs, MapVerbs):
     """A sequence of steps: samples, or batches after `batch`. Every verb returns a new loader.
 
+    Each whole pass over it moves on an epoch.
     Get one from `shardwright.open`, `from_arrays`, `from_folder`, `concat` or `mix`.
     """
 
@@ -58,7 +58,7 @@ class Loader(ChoiceVerbs, StepVerbs, ImageVerbs, MapVerbs):
         return self._settings.plan.steps_left(0) != 0
 
     def __getitem__(self, step: SupportsIndex) -> Any:
-        """What iteration gives at that step, at the cost of that step alone."""
+        """What the first pass gives at that step, at the cost of that step alone."""
         number = operator.index(step)
         count = self._settings.plan.steps_left(0)
         if number < 0 and count is not None:
@@ -66,26 +66,15 @@ class Loader(ChoiceVerbs, StepVerbs, ImageVerbs, MapVerbs):
         if number < 0 or (count is not None and number >= count):
             length = "endless" if count is None else count
             raise IndexError(f"there is no step {step} in a loader of {length} steps")
-        return pipeline.compute(self._settings, self._settings.plan.step(0, number))
+        settings = self._settings
+        if callers.called_from("torch.utils.data"):
+            from shardwright.reader.adapters.image_dataset import for_a_sampler
 
-    def __getitems__(self, steps: Sequence[SupportsIndex]) -> list[Any]:
-        """What PyTorch's `DataLoader` calls, if it is given the loader itself."""
-        if self._settings.random_verbs:
-            warnings.warn(
-                "a DataLoader over the loader itself gets the same crop of a sample in every epoch and "
-                "draw. Give it to_dataset(), or use to_dataloader().",
-                stacklevel=2,
-            )
-        if self._settings.plan.world_size > 1:
-            warnings.warn(
-                "this loader has shard(), so with a DistributedSampler, which Lightning and Accelerate add, "
-                "it is sharded twice and most samples are skipped. Use to_dataloader().",
-                stacklevel=2,
-            )
-        return [self[step] for step in steps]
+            settings = for_a_sampler(settings)
+        return pipeline.compute(settings, settings.plan.step(0, number))
 
     def __iter__(self) -> LoaderIterator:
-        return LoaderIterator(self._settings, self._repeats if self._settings.order.shuffled else None)
+        return LoaderIterator(self._settings, self._next_pass)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "transform":  # As timm's `create_loader` does.
@@ -93,9 +82,8 @@ class Loader(ChoiceVerbs, StepVerbs, ImageVerbs, MapVerbs):
         super().__setattr__(name, value)
 
     @functools.cached_property
-    def _repeats(self) -> RepeatWatch:
-        advice = "Loop once over repeat(epochs), or use to_dataloader() or to_tf(), which move on."
-        return RepeatWatch(advice, counts_unfinished=False)
+    def _next_pass(self) -> NextPass:
+        return NextPass()
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint, so it holds no path and no address.
@@ -128,8 +116,8 @@ class Loader(ChoiceVerbs, StepVerbs, ImageVerbs, MapVerbs):
                 images from 0 to 1, and a list of dicts whose labels count from 1.
 
         Returns:
-            An `IterableDataset` of tensors, with channels first. It has `set_epoch`, `state_after` and
-            `load_state_dict`.
+            An `IterableDataset` of tensors, with channels first. Each whole pass moves on to the next
+            epoch. It has `set_epoch`, `state_after` and `load_state_dict`.
 
         Example:
             DataLoader(train.shuffle().crop(224).batch(32).to_torch(), batch_size=None, num_workers=2)

@@ -25,6 +25,8 @@ class LoaderSettings:
     sample_stages: tuple[LoaderStage, ...] = ()
     batch_stages: tuple[LoaderStage, ...] = ()
     random_verbs: int = 0  # How many there are so far. Each has its number as its `random_stream`.
+    random_draw: int = 0  # All that is random about a sample is as it would be this many epochs later.
+    has_transform: bool = False
     prefetch: int = 0  # In steps.
     stacks_samples: bool = True  # If not, a batch is a list of samples, which may differ in size.
 

@@ -76,6 +76,7 @@ def test_what_a_sample_holds(scenes):
         "iscrowd": "bool(3,)",
         "keypoints": "float32(3, 2, 3)",
         "masks": "uint8(3, 40, 50)",
+        "has_mask": "bool(3,)",
         "segmentation": "uint8(40, 50)",
         "to_source": "float32(2, 3)",
     }
@@ -250,6 +251,7 @@ print(json.dumps({
             "iscrowd": "bool[4, None]",
             "keypoints": "float32[4, None, 2, 3]",
             "masks": "uint8[4, None, 32, 32]",
+            "has_mask": "bool[4, None]",
         },
         "segmentation": "uint8[4, 32, 32]",
         "id": "string[4]",

@@ -2,11 +2,10 @@
 
 import collections
 import itertools
-import warnings
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import shardwright as sw
@@ -44,8 +43,8 @@ def test_ranks_take_equal_steps_and_each_sample_once(size, batch, world, window,
                 iter(loader)
         return
 
-    with warnings.catch_warnings(action="ignore"):
-        ranks = [list(loader) for loader in loaders]
+    assume(remainder != "drop" or total >= batch * world)
+    ranks = [list(loader) for loader in loaders]
     assert {len(steps) for steps in ranks} == {len(loader) for loader in loaders} == {len(ranks[0])}
     for one in itertools.chain(*ranks):
         assert len(real(one, remainder)) in range(0 if impossible else 1, batch + 1)
@@ -147,8 +146,8 @@ def test_an_endless_loader_has_steps_per_epoch_and_no_len():
 
 def test_dropping_every_sample_is_never_silent():
     loader = numbers(3).batch(4, "drop")
-    with pytest.warns(UserWarning, match="leaves no batch"):
-        assert list(loader) == []
+    with pytest.raises(sw.UsageError, match="leaves no batch"):
+        iter(loader)
     with pytest.raises(sw.UsageError, match="leaves no batch"):
         iter(loader.repeat())
 

@@ -53,16 +53,3 @@ def test_variables_that_do_not_tell_are_refused(monkeypatch, variables):
 def test_jax_is_asked_if_it_is_loaded(monkeypatch):
     monkeypatch.setitem(sys.modules, "jax", SimpleNamespace(process_count=lambda: 4, process_index=lambda: 1))
     assert samples_under(monkeypatch, {}) == [1, 5]
-
-
-def test_a_second_shuffled_pass_is_named_unless_it_was_chosen(recwarn):
-    loader = sw.from_arrays(np.arange(8)).shuffle()
-    batches = iter(loader)
-    state = batches.state_dict()
-    next(iter(loader))
-    first = list(batches)
-    resumed = iter(loader)
-    resumed.load_state_dict(state)
-    assert list(resumed) == first and not recwarn
-    with pytest.warns(UserWarning, match="same order and crops"):
-        list(loader)

@@ -85,7 +85,8 @@ def test_the_same_chain_resumes_with_the_same_batches(size, remainder, inner, ta
     loader = sw.from_arrays(np.arange(size)).shard(3, 2).shuffle().repeat(inner).batch(2, remainder).repeat(3)
     batches = iter(loader)
     list(itertools.islice(batches, taken))
-    assert [b.tolist() for b in resumed(loader, batches.state_dict())] == [b.tolist() for b in loader][taken:]
+    rest = [loader[step].tolist() for step in range(taken, len(loader))]
+    assert [b.tolist() for b in resumed(loader, batches.state_dict())] == rest
 
 
 def test_resuming_reads_nothing_that_it_skips(photos, copy):

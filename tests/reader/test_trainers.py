@@ -13,6 +13,7 @@ from support import class_folders
 import shardwright as sw
 
 SCRIPTS = Path(__file__).parent / "trainers"
+RESUMED = ["loop", "lightning", "accelerate", "stateful 0", "stateful 2", "torchdata"]
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,7 @@ def seen(tmp_path_factory):
     return found
 
 
-@pytest.mark.parametrize("name", ["loop", "lightning", "accelerate", "trainer", "timm", "torchdata", "keras"])
+@pytest.mark.parametrize("name", [*RESUMED, "trainer", "timm", "keras"])
 def test_each_sample_comes_once_an_epoch_in_a_new_order_and_with_a_new_crop(seen, name):
     assert [len(steps) for steps in seen[name]] == [9, 9]
     orders, crops = set(), set()
@@ -59,7 +60,7 @@ def test_each_sample_comes_once_an_epoch_in_a_new_order_and_with_a_new_crop(seen
     assert len(orders) == 3 and len(crops) >= 3 * 24 - 2  # A crop that finds no box takes the whole image.
 
 
-@pytest.mark.parametrize("name", ["loop", "lightning", "accelerate", "torchdata"])
+@pytest.mark.parametrize("name", [*RESUMED, "endless"])
 def test_a_resume_in_mid_epoch_goes_on_exactly(seen, name):
     assert seen[f"{name} resumed"] == [steps[4:] for steps in seen[name]]
 
@@ -69,6 +70,22 @@ def test_the_trainer_resumes_with_the_same_samples(seen):
         assert [labels for _, labels, _ in resumed] == [labels for _, labels, _ in whole[4:]]
 
 
-def test_data_sharded_twice_is_refused_and_a_repeated_epoch_is_named(seen):
+@pytest.mark.parametrize("name", ["stateful 0", "stateful 2"])
+def test_accelerates_state_at_the_end_of_an_epoch_goes_on_with_the_next(seen, name):
+    assert seen[f"{name} resumed at the end"] == [steps[6:] for steps in seen[name]]
+
+
+def test_an_epoch_that_is_set_once_accelerates_workers_have_begun_is_refused(seen):
+    assert all("before prepare()" in message for message in seen["set too late"])
+    assert seen["set in time"] == [steps[6:] for steps in seen["accelerate"]]
+
+
+def test_lightning_shares_a_loader_with_no_shard_among_its_ranks(seen):
+    first, second = seen["validated"]
+    assert sorted(first + second) == list(range(24))
+
+
+def test_data_that_is_sharded_twice_or_not_at_all_is_refused(seen):
     assert all("sharded twice" in message for message in seen["sharded twice"])
-    assert all(len(said) == 1 and "same order and crops" in said[0] for said in seen["same epoch"])
+    assert all("shard(1, 0)" in message for messages in seen["not sharded"] for message in messages)
+    assert seen["steps"] == [[6, 6, 3, 3]] * 2

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shardwright.errors import DataError
+from shardwright.errors import DataError, UsageError
 from shardwright.text import printable, shorten
 
 # A word, or a letter that stands for one: left_eye, LeftEye, eye.L, LShoulder, lwrist.
@@ -46,3 +46,23 @@ def flip_indexes_from(names: Sequence[str]) -> tuple[int, ...]:
                 partners[index] = other
                 partners[other] = index
     return tuple(partners) if partners != sorted(partners) else ()
+
+
+def flip_indexes_of_pairs(pairs: Any, names: Sequence[str], count: int) -> tuple[int, ...]:
+    """The same, from a user's pairs of names or of indexes. With no pair, each keypoint keeps its place."""
+    indexes: dict[Any, int] = {index: index for index in range(count)}
+    indexes |= {name: index for index, name in enumerate(names)}
+    try:
+        index_pairs = [(indexes[one], indexes[other]) for one, other in pairs]
+    except (KeyError, TypeError, ValueError):
+        known = f" or of the names {shorten(str(list(names)), 200)}" if names else ""
+        raise UsageError(
+            f"keypoint_pairs must be a list of pairs of indexes from 0 to {count - 1}{known}, not {pairs!r}."
+        ) from None
+    if len({index for pair in index_pairs for index in pair}) < 2 * len(index_pairs):
+        raise UsageError(f"keypoint_pairs names a keypoint twice: {pairs!r}. Name each in one pair at most.")
+    partners = list(range(count))
+    for one, other in index_pairs:
+        partners[one] = other
+        partners[other] = one
+    return tuple(partners)

@@ -1,7 +1,7 @@
 """Boxes, keypoints and masks under a `View`. The build and the reader both move them by these functions."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,27 @@ def move_boxes(boxes_xyxy: np.ndarray, view: View) -> MovedBoxes:
     is_cut = corners[:, 1] - corners[:, 0] > sides + _ROUNDING
     is_kept = (sides >= np.where(is_cut, _LEAST_SIDE_AFTER_A_CUT, _LEAST_SIDE)).all(axis=1)
     return MovedBoxes(clipped.reshape(-1, 4), is_kept)
+
+
+def fit_to_masks(boxes_xyxy: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each box drawn in to its mask's pixels, and whether it has any. A box that is cut may hold none."""
+    in_columns = masks.max(axis=1) > 0
+    in_rows = masks.max(axis=2) > 0
+    right = in_columns.shape[1] - in_columns[:, ::-1].argmax(axis=1)
+    bottom = in_rows.shape[1] - in_rows[:, ::-1].argmax(axis=1)
+    extents = np.column_stack([in_columns.argmax(axis=1), in_rows.argmax(axis=1), right, bottom])
+    fitted = extents.clip(boxes_xyxy[:, [0, 1, 0, 1]], boxes_xyxy[:, [2, 3, 2, 3]])
+    has_area = (fitted[:, 2:] - fitted[:, :2] >= _LEAST_SIDE).all(axis=1)
+    return fitted, in_rows.any(axis=1) & has_area
+
+
+def _has_masks(objects: dict[str, np.ndarray]) -> np.ndarray:
+    """Which of the reader's objects have an instance mask. A map may have left `has_mask` out."""
+    if "has_mask" in objects:
+        return objects["has_mask"]
+    if "masks" in objects:
+        return objects["masks"].max(axis=(1, 2)) > 0
+    return np.zeros(len(objects["boxes"]), bool)
 
 
 def move_keypoints(keypoints: np.ndarray, view: View) -> np.ndarray:
@@ -119,14 +140,20 @@ def _unturned(canvas: np.ndarray, view: View) -> np.ndarray:
 
 
 def move_objects(
-    objects: dict[str, np.ndarray], view: View, flip_indexes: Sequence[int] = ()
+    objects: dict[str, np.ndarray],
+    view: View,
+    flip_indexes: Sequence[int] = (),
+    draw: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> dict[str, np.ndarray]:
     """The reader's `objects` under a view: a crop drops whole rows, and clips the others.
+
+    An object that is cut, and has a mask, is judged by what is left of that mask.
 
     Args:
         objects: `boxes`, and any other arrays with a row for each, such as `keypoints` and `masks`.
         view: Of the image in whose pixels they are.
         flip_indexes: The feature's.
+        draw: In place of `masks`, which need not all be drawn: gives those of some rows, under the view.
 
     Returns:
         A new dict with the same keys and types.
@@ -135,14 +162,22 @@ def move_objects(
         move_objects(sample["objects"], View.of((640, 480)).turned(MIRROR), feature.flip_indexes)
     """
     boxes, is_kept = move_boxes(objects["boxes"], view)
-    moved = {name: rows[is_kept] for name, rows in objects.items()}
-    moved["boxes"] = boxes[is_kept].astype(np.float32)
-    if "keypoints" in moved:
-        keypoints = swap_sides(move_keypoints(moved["keypoints"], view), view, flip_indexes)
+    moved = dict(objects)
+    if "masks" in objects:
+        moved["masks"] = move_mask(objects["masks"], view, fill=0)
+    if "keypoints" in objects:
+        keypoints = swap_sides(move_keypoints(objects["keypoints"], view), view, flip_indexes)
         moved["keypoints"] = keypoints.astype(np.float32, order="C")
-    if "masks" in moved:
-        moved["masks"] = move_mask(moved["masks"], view, fill=0)
-    return moved
+    cut = np.flatnonzero(is_kept & _is_cut(objects["boxes"], boxes, view) & _has_masks(objects))
+    if len(cut) and (draw or "masks" in moved):
+        boxes[cut], is_kept[cut] = fit_to_masks(boxes[cut], draw(cut) if draw else moved["masks"][cut])
+    moved["boxes"] = boxes.astype(np.float32)
+    return {name: rows[is_kept] for name, rows in moved.items()}
+
+
+def _is_cut(boxes_xyxy: np.ndarray, moved_xyxy: np.ndarray, view: View) -> np.ndarray:
+    whole_sides = np.ptp(view.map_points(boxes_xyxy.reshape(-1, 2, 2)), axis=1)
+    return (whole_sides > moved_xyxy[:, 2:] - moved_xyxy[:, :2] + _ROUNDING).any(axis=1)
 
 
 def picture_corners(view: View) -> tuple[tuple[int, int], tuple[int, int]]:

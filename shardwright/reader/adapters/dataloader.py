@@ -10,16 +10,15 @@ Its dataset makes one step for each `StepKey`. There are two ways to go through 
 import functools
 import itertools
 import operator
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from shardwright.errors import UsageError
-from shardwright.reader import arguments
+from shardwright.reader import arguments, callers
 from shardwright.reader.adapters.keyed_steps import KeyedSteps, StepKey
 from shardwright.reader.adapters.tensors import TensorConverter, checked_names, torch
-from shardwright.reader.order.passes import PassCursor, RepeatWatch, plan_from
+from shardwright.reader.order.passes import PassCursor, plan_from
 from shardwright.reader.order.state import position_in, state_at
 from shardwright.reader.settings import LoaderSettings
 
@@ -31,6 +30,7 @@ _OPTIONS = (
     "worker_init_fn",
     "timeout",
 )
+_NOTHING_LOADED = -1
 _only_item = operator.itemgetter(0)  # To PyTorch, each step is a batch of one item.
 
 
@@ -44,8 +44,7 @@ def to_dataloader(
             f"to_dataloader() takes no {unknown[0]}, only {', '.join(_OPTIONS)}. "
             "Batches and their order come from batch(), shuffle() and shard()."
         )
-    if settings.plan.steps_left(0) == 0 and settings.plan.samples_per_pass:
-        raise UsageError(settings.plan.why_empty())
+    settings.plan.check_not_empty()
     if not settings.sharded:  # Trainers would add a sampler for that, and this one takes its place.
         settings = replace(settings, follows_process_group=True)
     convert = TensorConverter(settings, as_supervised or checked_names(names) is not None)
@@ -60,10 +59,11 @@ class StepDataset(KeyedSteps):
         super().__init__(convert, names)
         self.classes = list(convert.settings.data.classes)
         self.cursor = PassCursor(convert.settings.plan)
-        self.repeats = RepeatWatch("The trainer chose that epoch: call set_epoch() on what it has prepared.")
         self.is_just_restored = False
         self.is_counted = True  # The cursor knows which steps the trainer has had.
+        self.has_trainer = False  # One that would share any `DataLoader` among its ranks.
         self._epochs_before_trainer = 0
+        self._start_loaded_by_worker: Any = None  # In shared memory.
 
     @property
     def settings(self) -> LoaderSettings:
@@ -79,15 +79,38 @@ class StepDataset(KeyedSteps):
         """In samples, over all ranks, since loops divide their sums by it."""
         return self.convert.settings.order.size
 
+    def __getitem__(self, key: StepKey) -> Any:
+        value = super().__getitem__(key)
+        if torch.utils.data.get_worker_info():
+            self.cursor.move_to(key.start)  # This is the worker's own copy, for `state_dict`.
+        return value
+
+    def state_dict(self) -> dict[str, Any]:
+        """For the `StatefulDataLoader` that Accelerate makes, which counts the steps from there itself."""
+        cursor = self.cursor
+        is_over = cursor.position == plan_from(self.settings.plan, cursor.start).last_position
+        start = cursor.position if is_over else cursor.start
+        return state_at(start, self.settings.data.identity, self.settings.order)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        start = position_in(state, self.settings.data.identity, self.settings.order)
+        self.restore(start)
+        worker = torch.utils.data.get_worker_info()
+        if worker and worker.id == 0:  # The others may have had no step of that pass yet.
+            self._start_loaded_by_worker.fill_(start)
+
     def set_epoch(self, epoch: int) -> None:
-        """As a trainer counts. Fabric and Accelerate count from 0 again after a state was loaded."""
+        """As a trainer counts. Fabric counts from 0 again after a state was loaded."""
+        self.has_trainer = True
+        if callers.accelerate_begins_pass():  # Workers that load a state are started next.
+            self._start_loaded_by_worker = torch.tensor(_NOTHING_LOADED, device="cpu").share_memory_()
+            return
         if self.is_just_restored and epoch == 0:
             self._epochs_before_trainer = self.cursor.epoch
         self.cursor.set_epoch(self._epochs_before_trainer + epoch)
 
     def restore(self, position: int) -> None:
         self.cursor.move_to(position)
-        self.repeats.forget()
         self.is_just_restored = self.is_counted = True
         self._epochs_before_trainer = 0
 
@@ -95,25 +118,25 @@ class StepDataset(KeyedSteps):
         """This rank's keys."""
         settings = self.settings
         plan = settings.plan
-        if not settings.sharded and plan.world_size > 1:
-            warnings.warn(
-                f"to_dataloader() gives each of the {plan.world_size} ranks its own part of the data. Add "
-                "shard() to say so, or shard(1, 0) for all of it on this rank.",
-                stacklevel=2,
+        if plan.world_size > 1 and not (settings.sharded or settings.order.shuffled or self.has_trainer):
+            raise UsageError(
+                f"there are {plan.world_size} ranks, and this loader does not say whether they share its "
+                "samples. Add shard() if they do, or shard(1, 0) for all of them on this rank."
             )
+        loaded, self._start_loaded_by_worker = self._start_loaded_by_worker, None
+        if loaded is not None and loaded != _NOTHING_LOADED:
+            self.restore(int(loaded))
         self.is_just_restored = False
         start = self.cursor.begin()
-        if settings.order.shuffled:
-            self.repeats.begin(start)
         count = plan_from(plan, start).steps_left(start)
         numbers = itertools.count() if count is None else range(count)
         return (StepKey(start, number, plan.world_size, plan.rank) for number in numbers)
 
-    def pass_over(self, key: StepKey) -> None:
+    def pass_over(self, key: StepKey, steps_of_a_look: int = 1) -> None:
+        """A loop that cuts its epochs short moves on too. Only a look at the first batch does not count."""
         plan = plan_from(self.convert.settings.for_rank(key.world_size, key.rank).plan, key.start)
-        self.cursor.position = plan.step(key.start, key.number).next_position
-        if self.cursor.position - plan.first_position == plan.samples_per_pass:
-            self.repeats.finish()
+        position = plan.step(key.start, key.number).next_position
+        self.cursor.deliver(position, counts=key.number >= steps_of_a_look)
 
 
 class AllRanksSampler(torch.utils.data.DistributedSampler):
@@ -121,6 +144,7 @@ class AllRanksSampler(torch.utils.data.DistributedSampler):
 
     def __init__(self, dataset: StepDataset) -> None:
         self.dataset = dataset
+        self.steps_ahead = 0  # How many the workers are given beforehand.
 
     def set_epoch(self, epoch: int) -> None:
         self.dataset.set_epoch(epoch)
@@ -129,9 +153,17 @@ class AllRanksSampler(torch.utils.data.DistributedSampler):
         return self.dataset.total_length
 
     def __iter__(self) -> Iterator[StepKey]:
-        self.dataset.is_counted = False
-        for key in self.dataset.begin_pass():
-            self.dataset.pass_over(key)
+        dataset = self.dataset
+        dataset.has_trainer = True
+        keys = dataset.begin_pass()
+        dataset.is_counted = False
+        for key in keys:
+            if key.start != dataset.cursor.start:
+                raise UsageError(
+                    "set_epoch() came after the workers had begun this pass, as they do in prepare() under "
+                    "use_stateful_dataloader. Call it on what to_dataloader() returns, before prepare()."
+                )
+            dataset.pass_over(key, steps_of_a_look=self.steps_ahead + 2)  # Accelerate holds a second one.
             for rank in range(key.world_size):
                 yield key._replace(is_for_another_rank=rank != key.rank)
 
@@ -152,6 +184,7 @@ class StepDataLoader(torch.utils.data.DataLoader):
         # To predict, Lightning makes a copy with samplers of its own, which are not needed.
         kept = {name: value for name, value in options.items() if name in ("num_workers", *_OPTIONS)}
         super().__init__(dataset, sampler=AllRanksSampler(dataset), collate_fn=_only_item, **kept)
+        self.sampler.steps_ahead = self.num_workers * (self.prefetch_factor or 0)
         # `DataLoader` refuses a plain assignment.
         object.__setattr__(self, "batch_size", dataset.settings.plan.batch_size)
 
@@ -170,7 +203,6 @@ class StepDataLoader(torch.utils.data.DataLoader):
             batches.set_epoch(3)
         """
         self.dataset.cursor.set_epoch(arguments.integer("epoch", epoch, least=0))
-        self.dataset.repeats.forget()
 
     def state_dict(self) -> dict[str, Any]:
         """Save the position after the last step delivered.
@@ -184,7 +216,8 @@ class StepDataLoader(torch.utils.data.DataLoader):
         if not self.dataset.is_counted:
             raise UsageError(
                 "Accelerate reads ahead in a loader that it has prepared, so the position is not known here. "
-                "Save the epoch and the step, and resume with set_epoch() and skip_first_batches()."
+                "Give it use_stateful_dataloader=True and use save_state(), or save the epoch and the step, "
+                "and resume with set_epoch() and skip_first_batches()."
             )
         settings = self.dataset.settings
         return state_at(self.dataset.cursor.position, settings.data.identity, settings.order)
@@ -213,14 +246,20 @@ class StepDataLoader(torch.utils.data.DataLoader):
         return self._one_pass()
 
     def _one_pass(self) -> Iterator[Any]:
-        self.dataset.is_counted = True
-        keys, self._own_loader.sampler.keys = itertools.tee(self.dataset.begin_pass())
+        dataset = self.dataset
+        is_read_ahead = callers.lightning_reads_ahead()
+        dataset.has_trainer |= callers.lightning_fetches()
+        dataset.is_counted = True
+        keys, self._own_loader.sampler.keys = itertools.tee(dataset.begin_pass())
         try:
             for value, key in zip(self._own_loader, keys):
-                self.dataset.pass_over(key)
+                if not is_read_ahead:
+                    dataset.pass_over(key)
                 yield value
+                if is_read_ahead:  # The trainer gets this step as the next one is fetched.
+                    dataset.pass_over(key)
         finally:
-            self.dataset.end_threads()
+            dataset.end_threads()
 
     @functools.cached_property
     def _own_loader(self) -> Any:

@@ -44,7 +44,7 @@ def to_dataset(settings: LoaderSettings, as_supervised: bool | str, state: Mappi
         with contextlib.closing(pipeline.run(settings, plan.steps(start))) as results:
             for result in results:
                 # Before the last step and not after it: Keras counts steps, and does not ask for the end.
-                if result.next_position - plan.first_position == plan.samples_per_pass:
+                if result.next_position == plan.last_position:
                     start = result.next_position
                 yield structure.map_leaves(_as_array, _element(settings, result.value, as_supervised))
 
@@ -105,9 +105,8 @@ def _is_batch_of_text_lists(value: Any) -> bool:
 
 def _element_spec(settings: LoaderSettings, as_supervised: bool | str) -> Any:
     plan = settings.plan
+    plan.check_not_empty()
     if plan.steps_left(0) == 0:
-        if plan.samples_per_pass:
-            raise UsageError(plan.why_empty())
         raise UsageError("to_tf() needs a step, and repeat(0) has none.")
     if settings.has_map or not settings.data.field_columns:
         return _spec_from_first_steps(settings, as_supervised)

@@ -1,15 +1,16 @@
-"""A loader as a stand-in for torchvision's `ImageFolder`."""
+"""A loader under PyTorch's samplers: as a stand-in for torchvision's `ImageFolder`, or as it is."""
 
 import functools
 import operator
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 from shardwright.errors import UsageError
 from shardwright.features.column import NO_CLASS
-from shardwright.reader.adapters.tensors import TensorConverter, checked_names, named, torch
+from shardwright.reader.adapters.tensors import TensorConverter, checked_names, named, random_epoch, torch
 from shardwright.reader.adapters.transforms import SeededTransform, as_pil_image
 from shardwright.reader.data import structure
 from shardwright.reader.order.steps import LoaderStep, StepPlan
@@ -43,7 +44,10 @@ class ImageDataset(torch.utils.data.Dataset):
 
     @transform.setter
     def transform(self, transform: Callable[..., Any] | None) -> None:
-        self._seeded = None if transform is None else SeededTransform(transform, always_gives_pil=True)
+        spatial = self._settings.data.spatial
+        self._seeded = (
+            None if transform is None else SeededTransform(transform, spatial, always_gives_pil=True)
+        )
 
     @functools.cached_property
     def targets(self) -> list[Any]:
@@ -58,9 +62,7 @@ class ImageDataset(torch.utils.data.Dataset):
         number = operator.index(index)
         if not -len(self) <= number < len(self):
             raise IndexError(f"there is no sample {number} among {len(self)}")
-        # No sampler tells its dataset the epoch, so each draw is taken from an epoch chosen at random.
-        is_random = self._settings.random_verbs or self._seeded
-        epoch = int(torch.randint(2**31, (), device="cpu")) if is_random else 0
+        epoch = random_epoch() if self._settings.random_verbs or self._seeded else 0
         position = epoch * len(self) + number % len(self)
         sample = pipeline.compute(self._settings, LoaderStep(range(position, position + 1), position + 1))
         if self._seeded:
@@ -84,3 +86,19 @@ class ImageDataset(torch.utils.data.Dataset):
             return int(sample[field])
         _, target = self._convert({**sample, "image": np.zeros(0)})
         return target
+
+
+def for_a_sampler(settings: LoaderSettings) -> LoaderSettings:
+    """For one step that a `DataLoader` asks of the loader itself. Its sampler may be of any kind."""
+    plan = settings.plan
+    if plan.world_size > 1:
+        raise UsageError(
+            "this loader has shard(), so under a DistributedSampler, which Lightning and Accelerate add, it "
+            "would be sharded twice and most samples skipped. Use to_dataloader(), or leave shard() out."
+        )
+    if settings.order.shuffled and plan.samples_per_pass == plan.epoch_size:
+        raise UsageError(
+            "a DataLoader asks for steps by number, so shuffle() would give it one order in every epoch. "
+            "Use to_dataloader(), or leave shuffle() out and give the DataLoader shuffle=True."
+        )
+    return replace(settings, random_draw=random_epoch()) if settings.random_verbs else settings

@@ -39,10 +39,10 @@ class TensorConverter:
         is_batch = settings.plan.batch_size is not None
         if is_batch and not settings.stacks_samples:
             samples, *mask = value if settings.plan.remainder == "pad" else [value]
-            images, targets = zip(*(self._pair(_tensors(sample, image_ndim=3)) for sample in samples))
+            images, targets = zip(*(self._pair(self._tensors(sample, image_ndim=3)) for sample in samples))
             return list(images), list(targets), *map(torch.from_numpy, mask)
 
-        value = _tensors(value, image_ndim=4 if is_batch else 3)
+        value = self._tensors(value, image_ndim=4 if is_batch else 3)
         if not self._as_supervised or isinstance(value, tuple):
             return value
         if not is_batch:
@@ -77,17 +77,28 @@ class TensorConverter:
             pairs.append(self._pair({**sample, OBJECTS: objects.without_padding(batch[OBJECTS], slot)}))
         return tuple(map(list, zip(*pairs)))
 
+    def _tensors(self, value: Any, image_ndim: int) -> Any:
+        value = structure.map_leaves(as_tensor, value)
+        image = structure.image_of(value)
+        if image is None:
+            return value
+        return structure.with_image(value, self._with_channels_first(image, image_ndim))
 
-def _tensors(value: Any, image_ndim: int) -> Any:
-    return _with_channels_first(structure.map_leaves(as_tensor, value), image_ndim)
-
-
-def _with_channels_first(value: Any, image_ndim: int) -> Any:
-    image = structure.image_of(value)
-    if not torch.is_tensor(image) or image.ndim != image_ndim or image.shape[-1] not in _CHANNEL_COUNTS:
-        return value
-    # No pixel moves, which leaves them in the channels-last memory format that convolutions prefer.
-    return structure.with_image(value, image.movedim(-1, -3))
+    def _with_channels_first(self, image: Any, image_ndim: int) -> Any:
+        """An image, or the views that a transform has made of it."""
+        if isinstance(image, tuple):  # A list, as PyTorch's own batches have.
+            return [self._with_channels_first(view, image_ndim) for view in image]
+        if isinstance(image, dict):
+            return {name: self._with_channels_first(view, image_ndim) for name, view in image.items()}
+        if not torch.is_tensor(image) or image.ndim < image_ndim:
+            return image
+        height, width, channels = image.shape[-3:]
+        if self.settings.has_transform:  # It may have stacked views, along a new axis or as further channels.
+            has_channels_last = channels in _CHANNEL_COUNTS or channels < min(height, width)
+        else:
+            has_channels_last = channels in _CHANNEL_COUNTS and image.ndim == image_ndim
+        # No pixel moves, which leaves them in the channels-last memory format that convolutions prefer.
+        return image.movedim(-1, -3) if has_channels_last else image
 
 
 def as_tensor(value: Any) -> Any:
@@ -99,6 +110,11 @@ def as_tensor(value: Any) -> Any:
         return array.tolist()
     native_type = array.dtype.newbyteorder("=")
     return torch.from_numpy(np.require(array, native_type, ["C_CONTIGUOUS", "WRITEABLE"]))
+
+
+def random_epoch() -> int:
+    """No sampler tells its dataset the epoch, so each draw takes its crops from one that PyTorch chooses."""
+    return int(torch.randint(2**31, (), device="cpu"))
 
 
 def checked_names(names: Any) -> Sequence[str] | None:

@@ -1,7 +1,6 @@
 """Transforms of torchvision, timm and Albumentations, applied to a loader's samples."""
 
 import contextlib
-import copy
 import random
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -11,9 +10,12 @@ import numpy as np
 from PIL import Image
 
 from shardwright.errors import UsageError
+from shardwright.features.spatial.moving import fit_to_masks
 from shardwright.reader.adapters import seeding
+from shardwright.reader.adapters.for_albumentations import Transformed, own_copy, through_albumentations
 from shardwright.reader.data import objects, structure
-from shardwright.reader.data.spatial import MASKS, OBJECTS, SEGMENTATION, TO_SOURCE
+from shardwright.reader.data.left_behind import refuse_unpaired_keypoints
+from shardwright.reader.data.spatial import MASKS, OBJECTS, SEGMENTATION, TO_SOURCE, SpatialFields
 
 _TAKE_PIL = ("ToTensor", "PILToTensor", "ToImage")
 _MAY_DRAW_OUTSIDE_TORCH = ("Lambda", "RandomChoice", "RandomOrder")
@@ -22,10 +24,13 @@ _MAY_DRAW_OUTSIDE_TORCH = ("Lambda", "RandomChoice", "RandomOrder")
 class SeededTransform:
     """It takes a sample and the sample's own generator, as a function for `random_map` does."""
 
-    def __init__(self, transform: Callable[..., Any], always_gives_pil: bool = False) -> None:
+    def __init__(
+        self, transform: Callable[..., Any], spatial: SpatialFields | None, always_gives_pil: bool = False
+    ) -> None:
         if not callable(transform):
             raise UsageError(f"a transform must be a function or a Compose, not {transform!r:.80}.")
         self.transform = transform
+        self._spatial = spatial
         self._always_gives_pil = always_gives_pil
         self._is_albumentations = _comes_from(transform, "albumentations.")
         self._is_v2 = _comes_from(transform, "torchvision.transforms.v2.")
@@ -39,14 +44,16 @@ class SeededTransform:
         self._thread = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SeededTransform, (self.transform, self._always_gives_pil)
+        return SeededTransform, (self.transform, self._spatial, self._always_gives_pil)
 
     def __call__(self, sample: Any, generator: np.random.Generator) -> Any:
-        """The sample, with its image as an array with channels last."""
-        sample = self.apply(sample, generator)
-        image = structure.image_of(sample)
-        is_tensor = hasattr(image, "movedim") and image.ndim >= 3
-        return structure.with_image(sample, np.asarray(image.movedim(-3, -1) if is_tensor else image))
+        """The sample, with its image, or each view of it, as an array with channels last."""
+        is_lone_image = not isinstance(sample, tuple | Mapping)
+        transformed = self.apply({"image": sample} if is_lone_image else sample, generator)
+        image = _as_arrays(structure.image_of(transformed))
+        if is_lone_image and isinstance(image, np.ndarray):
+            return image
+        return structure.with_image(transformed, image)
 
     def apply(self, sample: Any, generator: np.random.Generator) -> Any:
         """The sample, with its image as the transform left it."""
@@ -68,14 +75,26 @@ class SeededTransform:
 
         seed = int(generator.integers(2**63))
         if self._is_albumentations:
-            image, moved = _through_albumentations(self._own_copy(seed), pixels, on_image)
+            result = through_albumentations(self._own_copy(seed), pixels, on_image)
         else:
             with self._seeded_outside_torch(seed), seeding.seeded_torch(seed):
                 if self._is_v2:
-                    image, moved = _through_v2(self.transform, pixels, on_image, self._takes_pil)
+                    result = _through_v2(self.transform, pixels, on_image, self._takes_pil)
                 else:
-                    image, moved = self.transform(as_pil_image(pixels)), {}
-        return structure.with_image({**sample, **moved} if moved else sample, image)
+                    result = Transformed(self.transform(as_pil_image(pixels)), {}, rows=None)
+        if not on_image:
+            return structure.with_image(sample, result.image)
+        sample = {**sample, **_moved_fields(on_image, result), "image": result.image}
+        return self._with_sides_exchanged(sample) if result.is_mirrored else sample
+
+    def _with_sides_exchanged(self, sample: dict[str, Any]) -> dict[str, Any]:
+        found = sample.get(OBJECTS, {})
+        feature = self._spatial.objects if self._spatial else None
+        if feature is None or not feature.knows_sides:
+            return refuse_unpaired_keypoints(sample)
+        if "keypoints" not in found or not feature.flip_indexes:
+            return sample
+        return {**sample, OBJECTS: {**found, "keypoints": found["keypoints"][:, list(feature.flip_indexes)]}}
 
     def _seeded_outside_torch(self, seed: int) -> contextlib.AbstractContextManager[Any]:
         return (
@@ -85,13 +104,22 @@ class SeededTransform:
     def _own_copy(self, seed: int) -> Any:
         """Albumentations keeps its generators, and each call's choices, in the transform."""
         if not hasattr(self._thread, "transform"):
-            self._thread.transform = copy.deepcopy(self.transform)
+            self._thread.transform = own_copy(self.transform)
         self._thread.transform.set_random_state(np.random.default_rng(seed), random.Random(seed))
         return self._thread.transform
 
 
 def as_pil_image(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[:, :, 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _as_arrays(views: Any) -> Any:
+    if isinstance(views, list | tuple):
+        return tuple(map(_as_arrays, views))  # A batch has an array for each member of a tuple.
+    if isinstance(views, Mapping):
+        return {name: _as_arrays(view) for name, view in views.items()}
+    is_tensor = hasattr(views, "movedim") and views.ndim >= 3
+    return np.asarray(views.movedim(-3, -1) if is_tensor else views)
 
 
 def _comes_from(transform: Any, package: str) -> bool:
@@ -104,9 +132,7 @@ def _parts_of(transform: Any) -> Iterator[Any]:
         yield from _parts_of(part)
 
 
-def _through_v2(
-    transform: Any, pixels: np.ndarray, on_image: dict[str, Any], takes_pil: bool
-) -> tuple[Any, dict[str, Any]]:
+def _through_v2(transform: Any, pixels: np.ndarray, on_image: dict[str, Any], takes_pil: bool) -> Transformed:
     import torch
     from torchvision import tv_tensors
 
@@ -115,7 +141,7 @@ def _through_v2(
     else:
         image = tv_tensors.Image(torch.tensor(np.atleast_3d(pixels)).movedim(-1, 0))
     if not on_image:
-        return transform(image), {}
+        return Transformed(transform(image), {}, rows=None)
 
     given = {"image": image}
     if SEGMENTATION in on_image:
@@ -127,55 +153,40 @@ def _through_v2(
         if MASKS in found:
             given[MASKS] = tv_tensors.Mask(found[MASKS])
     result = transform(given)
-    return result["image"], _moved_fields(on_image, result, rows=result.get("labels"))
+    return Transformed(result["image"], result, rows=result.get("labels"))
 
 
-def _through_albumentations(
-    transform: Any, pixels: np.ndarray, on_image: dict[str, Any]
-) -> tuple[Any, dict[str, Any]]:
-    given = {"image": pixels}
-    if SEGMENTATION in on_image:
-        given["mask"] = on_image[SEGMENTATION]
-    if OBJECTS in on_image:
-        found = on_image[OBJECTS]
-        processor = getattr(transform, "processors", {}).get("bboxes")
-        if processor is None or processor.params.format != "pascal_voc" or processor.params.label_fields:
-            raise UsageError(
-                'for a dataset with objects, give the Compose bbox_params=A.BboxParams("pascal_voc"), '
-                "with no label_fields: the labels follow their boxes."
-            )
-        # A fifth column passes through, and tells which rows the transform has kept.
-        given["bboxes"] = np.column_stack([found["boxes"], np.arange(len(found["boxes"]))])
-        if len(found.get(MASKS, ())):
-            given[MASKS] = found[MASKS]
-    result = transform(**given)
-
-    boxes = np.asarray(result.get("bboxes", ())).reshape(-1, 5)
-    rows = boxes[:, 4].astype(np.int64)
-    moved = {"boxes": boxes[:, :4], SEGMENTATION: result.get("mask")}
-    if MASKS in given:
-        moved[MASKS] = np.asarray(result[MASKS])[rows]
-    elif MASKS in on_image.get(OBJECTS, ()):
-        image = result["image"]
-        moved[MASKS] = np.zeros((0, *(image.shape[-2:] if hasattr(image, "movedim") else image.shape[:2])))
-    return result["image"], _moved_fields(on_image, moved, rows)
-
-
-def _moved_fields(before: dict[str, Any], moved: Mapping[str, Any], rows: Any) -> dict[str, Any]:
-    """The fields on the image, in their own types again. `moved` has those of `rows` of the objects."""
+def _moved_fields(before: dict[str, Any], result: Transformed) -> dict[str, Any]:
+    """The fields on the image, in their own types again."""
     fields: dict[str, Any] = {}
     if SEGMENTATION in before:
-        fields[SEGMENTATION] = np.asarray(moved[SEGMENTATION]).astype(before[SEGMENTATION].dtype)
+        fields[SEGMENTATION] = np.asarray(result.moved[SEGMENTATION]).astype(before[SEGMENTATION].dtype)
     if OBJECTS in before:
-        found = before[OBJECTS]
-        kept = found | {name: found[name][np.asarray(rows)] for name in objects.row_members(found)}
-        boxes = np.asarray(moved["boxes"]).astype(np.float32)
-        if "keypoints" in found and not np.allclose(boxes, kept["boxes"], atol=0.01):
-            raise UsageError(
-                "this transform moves the image, and keypoints cannot follow it. Move them with resize(), "
-                "crop() and flip(), and keep the transform for colours."
-            )
-        fields[OBJECTS] = {**kept, "boxes": boxes}
-        if MASKS in found:
-            fields[OBJECTS][MASKS] = np.asarray(moved[MASKS]).astype(np.uint8)
+        fields[OBJECTS] = _moved_objects(before[OBJECTS], result)
     return fields
+
+
+def _moved_objects(found: dict[str, Any], result: Transformed) -> dict[str, Any]:
+    kept = found | {name: found[name][np.asarray(result.rows)] for name in objects.row_members(found)}
+    moved = {**kept, "boxes": np.asarray(result.moved["boxes"]).astype(np.float32)}
+    if "keypoints" in result.moved:
+        moved["keypoints"] = result.moved["keypoints"]
+    elif "keypoints" in found and not np.allclose(moved["boxes"], kept["boxes"], atol=0.01):
+        raise UsageError(
+            "this transform moves the image, and keypoints cannot follow it. Use a Compose of Albumentations "
+            'with keypoint_params=A.KeypointParams("xy"), or move them with resize(), crop() and flip().'
+        )
+    if MASKS not in found:
+        return moved
+
+    moved[MASKS] = np.asarray(result.moved[MASKS]).astype(np.uint8)
+    cut = np.flatnonzero(_may_be_cut(kept, moved))
+    moved["boxes"][cut], is_left = fit_to_masks(moved["boxes"][cut], moved[MASKS][cut])
+    return moved | {name: np.delete(moved[name], cut[~is_left], 0) for name in objects.row_members(moved)}
+
+
+def _may_be_cut(before: dict[str, Any], after: dict[str, Any]) -> np.ndarray:
+    """No transform says which objects it cuts. Their boxes lie at the edge, and their masks have changed."""
+    height, width = after[MASKS].shape[1:]
+    is_at_the_edge = np.isclose(after["boxes"], (0, 0, width, height), atol=0.01).any(axis=1)
+    return is_at_the_edge & (before[MASKS].sum(axis=(1, 2)) != after[MASKS].sum(axis=(1, 2)))

@@ -26,6 +26,7 @@ def joined_feature(features: Sequence[Any]) -> Feature:
         )
     if first.name == "objects":
         _require_same_keypoints(features)
+        first = dataclasses.replace(first, has_masks=any(feature.has_masks for feature in features))
     names = dict.fromkeys(name for feature in features for name in feature.classes)
     return dataclasses.replace(first, classes=tuple(names))
 

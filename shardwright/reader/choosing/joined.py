@@ -65,6 +65,9 @@ class JoinedData(LoaderData[_RawOfPart]):
         shares = [budget * sum(part.shard_sizes) // total for part in self._parts]
         return JoinedData([part.with_pixel_cache(share) for part, share in zip(self._parts, shares)])
 
+    def for_a_crop(self, gives_masks: bool) -> LoaderData:
+        return JoinedData([part.for_a_crop(gives_masks) for part in self._parts])
+
     def ids(self) -> np.ndarray:
         return np.concatenate([part.ids() for part in self._parts])
 

@@ -38,6 +38,9 @@ class PickedData(LoaderData[Any]):
     def with_pixel_cache(self, budget: int) -> LoaderData:
         return PickedData(self._source.with_pixel_cache(budget), self._indices)
 
+    def for_a_crop(self, gives_masks: bool) -> LoaderData:
+        return PickedData(self._source.for_a_crop(gives_masks), self._indices)
+
     def ids(self) -> np.ndarray:
         return self._source.ids()[self._indices]
 

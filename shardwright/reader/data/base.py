@@ -41,6 +41,13 @@ class LoaderData(ABC, Generic[Raw]):
     def has_objects(self) -> bool:
         return self.spatial is not None and self.spatial.objects is not None
 
+    @property
+    def lacks_masks(self) -> bool:
+        """Whether objects have instance masks that were not asked for."""
+        features = self.supervised_features
+        has_masks = any(getattr(feature, "has_masks", False) for feature in features)
+        return has_masks and self.spatial is not None and not self.spatial.were_masks_asked_for
+
     @abstractmethod
     def read(self, indices: Sequence[int]) -> list[Raw]:
         """The samples at these indices, ready for `decode`."""
@@ -79,6 +86,10 @@ class LoaderData(ABC, Generic[Raw]):
     def with_pixel_cache(self, budget: int) -> "LoaderData":
         """The same data, which keeps up to `budget` bytes of the images that it decodes."""
         raise UsageError(f"cache() is for built datasets, and not for {self.name}. Leave it out.")
+
+    def for_a_crop(self, gives_masks: bool) -> "LoaderData":
+        """The same data, which reads any instance masks even if they were not asked for."""
+        return self
 
     def read_batch(self, indices: Sequence[int]) -> Any | None:
         """Unchanged samples as one batch, or None if there is no faster way than stacking them."""

@@ -1,5 +1,6 @@
 """Which of a dataset's fields a loader gives besides the image, and their values."""
 
+import copy
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -21,7 +22,14 @@ from shardwright.reader.data.spatial import SpatialFields
 class FieldChoice:
     """The fields of the supervised features, the id, and the further fields that were asked for by name."""
 
-    def __init__(self, dataset: Manifest, output: Output, further_names: Iterable[str], folder: str) -> None:
+    def __init__(
+        self,
+        dataset: Manifest,
+        output: Output,
+        further_names: Iterable[str],
+        folder: str,
+        keypoint_pairs: Any,
+    ) -> None:
         schema = self._schema = dataset.schema
         self._output = output
         asked = [further_names] if isinstance(further_names, str) else list(further_names)
@@ -31,20 +39,24 @@ class FieldChoice:
             if not feature.supervised
             for column in feature.field_columns()
         }
-        offered = {column.name: column for column in _field_columns(features_by_field.values())}
+        offered = {column.name: [column] for column in _field_columns(features_by_field.values())}
         offered |= {
-            name: column for name, column in SpatialFields.offered_by(dataset).items() if name not in offered
+            name: columns
+            for name, columns in SpatialFields.offered_by(dataset).items()
+            if name not in offered
         }
         for name in asked:
             if name not in offered:
                 raise UsageError(f"{folder} has no further field {name!r}. Choose from {list(offered)}.")
 
-        self.spatial = SpatialFields(dataset, [name for name in asked if name not in features_by_field])
+        self.spatial = SpatialFields(
+            dataset, [name for name in asked if name not in features_by_field], keypoint_pairs
+        )
         self.supervised_columns = _field_columns(schema.supervised)
         self.columns = [
             *self.supervised_columns,
             Column(ID, ColumnType.TEXT),
-            *(offered[name] for name in asked),
+            *(column for name in asked for column in offered[name]),
         ]
         self._names = list(dict.fromkeys(column.group or column.name for column in self.columns))
         self._text_lists = text_list_names(self.columns)
@@ -58,8 +70,17 @@ class FieldChoice:
         ]
         in_index = {Label.name, *(column.name for column in schema.annotation_columns)}
         needed = {column.name for feature in self._plain_features for column in feature.columns()}
-        self.needs_record = self.spatial.needs_record or not needed <= in_index
+        self._is_all_in_index = needed <= in_index
+
+    @property
+    def needs_record(self) -> bool:
         """Whether `stored_values` needs a sample's whole record. If not, only its image is read."""
+        return self.spatial.needs_record or not self._is_all_in_index
+
+    def for_a_crop(self, gives_masks: bool) -> "FieldChoice":
+        changed = copy.copy(self)
+        changed.spatial = self.spatial.for_a_crop(gives_masks)
+        return changed
 
     def stored_values(self, location: SampleLocation, record: Any) -> Values:
         """What the index holds of a sample and, if it is needed, the record. Damage is a `ValueError`."""

@@ -49,6 +49,7 @@ class ShardData(LoaderData[UndecodedSample]):
         decode: bool,
         fields: Iterable[str],
         disk_cache: DiskCache | None,
+        keypoint_pairs: Any = None,
     ) -> None:
         folder, version = manifest.find(dataset)
         splits = list(version.splits)
@@ -67,13 +68,17 @@ class ShardData(LoaderData[UndecodedSample]):
         self._encoding = version.schema.encoding
         self._class_feature = version.schema.class_feature
         self._output = output_named(output_name)
-        self._fields = FieldChoice(version, self._output, fields, folder)
+        self._fields = FieldChoice(version, self._output, fields, folder, keypoint_pairs)
 
         self.identity = f"{version.digest[:16]}/{split}"
         self.name = f"{version.name} {version.version} {self.identity}"
         self.shard_sizes = tuple(shard.num_samples for shard in shards)
         self.classes = version.classes
-        self.supervised_features = version.schema.supervised
+        objects = self._fields.spatial.objects  # It has any keypoint pairs of the user's.
+        self.supervised_features = [
+            objects if objects and feature.name == objects.name else feature
+            for feature in version.schema.supervised
+        ]
         self.field_columns = [Column(IMAGE, ColumnType.IMAGE), *self._fields.columns]
         if self._fields.supervised_columns:
             first = self._fields.supervised_columns[0]
@@ -139,6 +144,11 @@ class ShardData(LoaderData[UndecodedSample]):
         cached = copy.copy(self)
         cached._pixel_cache = PixelCache(self.identity, sum(self.shard_sizes), budget)
         return cached
+
+    def for_a_crop(self, gives_masks: bool) -> "ShardData":
+        changed = copy.copy(self)
+        changed._fields = self._fields.for_a_crop(gives_masks)
+        return changed
 
     def _pixels(self, raw: UndecodedSample, view: View, out: np.ndarray | None, filter: Filter) -> np.ndarray:
         index, location, image, _ = raw

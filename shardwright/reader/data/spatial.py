@@ -1,5 +1,6 @@
 """The fields that lie on the image, and so move with it: `objects`, `segmentation` and `to_source`."""
 
+import copy
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
@@ -19,30 +20,46 @@ if TYPE_CHECKING:
 OBJECTS = "objects"
 SEGMENTATION = "segmentation"
 MASKS = "masks"
+HAS_MASK = "has_mask"
 TO_SOURCE = "to_source"
 
 
 class SpatialFields:
     """Those that one loader gives. `further_names` are those asked for, of what `offered_by` lists."""
 
-    def __init__(self, dataset: Manifest, further_names: Collection[str]) -> None:
+    def __init__(self, dataset: Manifest, further_names: Collection[str], keypoint_pairs: Any) -> None:
         features = {feature.name: feature for feature in dataset.schema.spatial}
         self.objects = cast("Objects | None", features.get(OBJECTS))
         self.segmentation = cast("Segmentation | None", features.get(SEGMENTATION))
+        if keypoint_pairs is not None:
+            if self.objects is None or not self.objects.num_keypoints:
+                raise UsageError(f"{dataset.name} has no keypoints. Leave keypoint_pairs out.")
+            self.objects = self.objects.with_keypoint_pairs(keypoint_pairs)
         self._recipe = dataset.recipe
-        self._gives_masks = MASKS in further_names
+        self.were_masks_asked_for = self._gives_masks = MASKS in further_names
         self.names = [name for name in (OBJECTS, SEGMENTATION) if name in features]
         if TO_SOURCE in further_names:
             self.names.append(TO_SOURCE)
         self.needs_record = self._gives_masks or self.segmentation is not None
 
     @staticmethod
-    def offered_by(dataset: Manifest) -> dict[str, Column]:
+    def offered_by(dataset: Manifest) -> dict[str, list[Column]]:
         """What `fields=` can ask for."""
-        offered = {TO_SOURCE: Column(TO_SOURCE, ColumnType.FLOAT, (2, 3))}
+        offered = {TO_SOURCE: [Column(TO_SOURCE, ColumnType.FLOAT, (2, 3))]}
         if any(getattr(feature, "has_masks", False) for feature in dataset.schema.spatial):
-            offered[MASKS] = Column(f"{OBJECTS}/{MASKS}", ColumnType.MASK, (None, None), ragged=True)
+            offered[MASKS] = [
+                Column(f"{OBJECTS}/{MASKS}", ColumnType.MASK, (None, None), ragged=True),
+                Column(f"{OBJECTS}/{HAS_MASK}", ColumnType.BOOLEAN, ragged=True),
+            ]
         return offered
+
+    def for_a_crop(self, gives_masks: bool) -> "SpatialFields":
+        """The same with any instance masks read, since a crop judges objects by them."""
+        changed = copy.copy(self)
+        if self.objects and self.objects.has_masks:
+            changed.needs_record = True
+            changed._gives_masks |= gives_masks
+        return changed
 
     def in_view(self, stored: Values, location: SampleLocation, view: View) -> dict[str, Any]:
         """A sample's fields in a view of its stored image. Damage is a `ValueError`."""
@@ -83,6 +100,11 @@ class SpatialFields:
             step_back = np.vstack([matrix_back(view), (0, 0, 1)])
             moved[TO_SOURCE] = (sample[TO_SOURCE] @ step_back).astype(np.float32)
         return moved
+
+
+def without_masks(sample: dict[str, Any]) -> dict[str, Any]:
+    objects = {name: rows for name, rows in sample[OBJECTS].items() if name not in (MASKS, HAS_MASK)}
+    return {**sample, OBJECTS: objects}
 
 
 def _may_lie_on_the_image(value: Any) -> bool:

@@ -140,6 +140,14 @@ def can_join(verbs: Sequence[ViewVerb], verb: ViewVerb) -> bool:
     return cuts_nothing or isinstance(verb, FlipVerb)
 
 
+def crops(verb: ViewVerb) -> bool:
+    return isinstance(verb, CropVerb | RandomResizedCropVerb)
+
+
+def flips(verb: ViewVerb) -> bool:
+    return isinstance(verb, FlipVerb) or (not isinstance(verb, ResizeVerb) and verb.flip)
+
+
 def filter_of(verbs: Sequence[ViewVerb]) -> Filter:
     """Pixels are resampled once, so the last verb that resizes them chooses how."""
     for verb in reversed(verbs):

@@ -53,9 +53,9 @@ class Order:
                 indices += range(offset, min(offset + missing, self.size))
         return indices
 
-    def sample_seeds(self, positions: list[int], indices: list[int]) -> list[int]:
+    def sample_seeds(self, positions: list[int], indices: list[int], epochs_later: int = 0) -> list[int]:
         """For each sample, the seed of all that is random about it in its epoch, such as its crop."""
-        epochs = [position // self.size for position in positions]
+        epochs = [position // self.size + epochs_later for position in positions]
         if len(indices) == 1:  # For one sample, plain integers are faster than arrays.
             return [hashed(self.seed, _FOR_SAMPLE_SEEDS, epochs[0], indices[0])]
         seeds = hashed(

@@ -7,6 +7,7 @@ from shardwright.errors import UsageError
 from shardwright.reader.order.epochs import Order
 
 _VERSION = 1
+_FIRST_EPOCH = "first_epoch"
 
 
 def state_at(position: int, data_identity: str, order: Order) -> dict[str, Any]:
@@ -42,6 +43,19 @@ def position_in(state: Mapping[str, Any], data_identity: str, order: Order) -> i
     if epoch < 0 or not 0 <= offset < order.size:
         raise _malformed(state)
     return epoch * order.size + offset
+
+
+def with_pass(state: dict[str, Any], first_position: int, order: Order) -> dict[str, Any]:
+    """With the epoch at which a later pass began, since one pass's end is also the next one's start."""
+    return {**state, _FIRST_EPOCH: first_position // order.size} if first_position else state
+
+
+def pass_in(state: Mapping[str, Any], order: Order) -> int:
+    """The reverse of `with_pass`, for a state that `position_in` has taken."""
+    first_epoch = state.get(_FIRST_EPOCH, 0)
+    if type(first_epoch) is not int or not 0 <= first_epoch <= state["epoch"]:
+        raise _malformed(state)
+    return first_epoch * order.size
 
 
 def _what_decides_order(data_identity: str, order: Order) -> dict[str, Any]:

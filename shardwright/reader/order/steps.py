@@ -44,6 +44,12 @@ class StepPlan:
         return self.epoch_size * self.epochs_per_cycle * self.cycles
 
     @property
+    def last_position(self) -> int | None:
+        """Where every rank stands after the pass. None if it never ends."""
+        samples = self.samples_per_pass
+        return None if samples is None else self.first_position + samples
+
+    @property
     def steps_per_epoch(self) -> int:
         return self._steps_for(self.epoch_size)
 
@@ -81,7 +87,7 @@ class StepPlan:
         steps = self._checked_steps_for(cycle_size - samples_done)
         if self.cycles is None:
             if self._checked_steps_for(cycle_size) == 0:
-                raise UsageError(self.why_empty())
+                raise UsageError(self._why_empty())
             return None
         later_cycles = self.cycles - cycles_done - 1
         if later_cycles:
@@ -91,6 +97,11 @@ class StepPlan:
     def check_start(self, start: int) -> None:
         """Raises `UsageError` if the samples from this position on cannot be shared among the ranks."""
         self.steps_left(start)
+
+    def check_not_empty(self) -> None:
+        """Raises `UsageError` if a pass cannot be made, or if its only batch is dropped."""
+        if self.steps_left(self.first_position) == 0 and self.samples_per_pass:
+            raise UsageError(self._why_empty())
 
     def total_steps(self) -> int:
         """For `len`, which expects a TypeError of what has no length."""
@@ -124,7 +135,7 @@ class StepPlan:
         cycle_start = first_cycle_stop + cycles_between * cycle_size
         return self._step_in_cycle(cycle_start, cycle_start + cycle_size, number)
 
-    def why_empty(self) -> str:
+    def _why_empty(self) -> str:
         return (
             f'remainder="drop" leaves no batch: a step takes {self.samples_per_step} samples over all ranks, '
             f'and the data has {self.epoch_size}. Use a smaller batch, or remainder="keep" or "pad".'

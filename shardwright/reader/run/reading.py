@@ -41,7 +41,9 @@ def choose_samples(settings: LoaderSettings, step: LoaderStep) -> StepSamples:
     if settings.plan.remainder == "pad" and settings.plan.batch_size:
         positions = _repeated_to_length(positions, settings.plan.batch_size)
         indices = _repeated_to_length(indices, settings.plan.batch_size)
-    seeds = settings.order.sample_seeds(positions, indices) if settings.random_verbs else [0] * len(indices)
+    seeds = [0] * len(indices)
+    if settings.random_verbs:
+        seeds = settings.order.sample_seeds(positions, indices, settings.random_draw)
     return StepSamples(step, positions, indices, seeds)
 
 

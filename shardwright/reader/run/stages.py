@@ -8,7 +8,7 @@ import numpy as np
 
 from shardwright.errors import UsageError
 from shardwright.reader.data import structure, views
-from shardwright.reader.data.spatial import SpatialFields
+from shardwright.reader.data.spatial import SpatialFields, without_masks
 from shardwright.reader.order.hashing import hashed
 from shardwright.reader.run.memory import empty_batch
 
@@ -32,22 +32,27 @@ class ViewStage(NamedTuple):
 
     verb: views.ViewVerb
     spatial: SpatialFields | None
+    drops_masks: bool = False  # They were drawn only for this crop.
     workers: int | None = None
 
     def __call__(self, value: Any, seed: int) -> Any:
         sample, view = views.apply_to_image([self.verb], value, seed)
-        return self.spatial.move(sample, view) if self.spatial else sample
+        moved = self.spatial.move(sample, view) if self.spatial else sample
+        return without_masks(moved) if self.drops_masks else moved
 
 
 class NormalizeStage(NamedTuple):
-    """`normalize`, of one image or of a batch of them."""
+    """`normalize`, of one image or of a batch of them, or of each view that a transform has made."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
     workers: int | None = None
 
     def __call__(self, value: Any, seed: int) -> Any:
-        pixels = np.asarray(structure.image_of(value))
+        return structure.with_image(value, structure.map_leaves(self._normalized, structure.image_of(value)))
+
+    def _normalized(self, image_or_batch: Any) -> np.ndarray:
+        pixels = np.asarray(image_or_batch)
         channels = len(self.mean)
         if pixels.dtype != np.uint8 or pixels.ndim < 2 or channels not in (1, pixels.shape[-1]):
             raise UsageError(
@@ -64,7 +69,7 @@ class NormalizeStage(NamedTuple):
         for image, result in zip(images, results):  # One image stays in the CPU's cache for both steps.
             np.multiply(image, factors, out=result)
             result -= offsets
-        return structure.with_image(value, results.reshape(pixels.shape))
+        return results.reshape(pixels.shape)
 
 
 LoaderStage = MapStage | ViewStage | NormalizeStage

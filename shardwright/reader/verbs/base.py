@@ -1,9 +1,12 @@
 """What all verbs share."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
-from shardwright.reader.run.stages import LoaderStage
+from shardwright.reader.data.left_behind import companion_images, refuse_companion_images
+from shardwright.reader.run.stages import LoaderStage, MapStage
 from shardwright.reader.settings import LoaderSettings
 
 
@@ -25,3 +28,14 @@ class Verbs:
 
     def _counting_random_verb(self) -> Self:
         return self._with(random_verbs=self._settings.random_verbs + 1)
+
+    def _moving_pixels(self) -> Self:
+        names = companion_images(self._settings.data.field_columns)
+        check = functools.partial(refuse_companion_images, names)
+        return self._checking(check, dict.fromkeys(names)) if names else self
+
+    def _checking(self, check: Callable[[Any], Any], fields: dict[str, Any]) -> Self:
+        """Refuse these fields now or, if a map may have taken them out, in each sample that has them."""
+        if not self._settings.has_map:
+            check(fields)
+        return self._with_stage(MapStage(check, workers=None))

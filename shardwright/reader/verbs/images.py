@@ -10,6 +10,8 @@ from shardwright.images.resize import FILTER_RADII, Filter
 from shardwright.machine import memory_limit
 from shardwright.reader import arguments
 from shardwright.reader.data import views
+from shardwright.reader.data.left_behind import refuse_unpaired_keypoints
+from shardwright.reader.data.spatial import OBJECTS
 from shardwright.reader.run.stages import NormalizeStage, ViewStage
 from shardwright.reader.verbs.base import Verbs
 
@@ -184,9 +186,28 @@ class ImageVerbs(Verbs):
                 "resize() and crop() work on samples. Put them before the map() or normalize() of batches."
             )
         self._require_pixels("resize() and crop() need")
-        if settings.sample_stages or not views.can_join(settings.view_verbs, verb):
-            return self._with(sample_stages=(*settings.sample_stages, ViewStage(verb, settings.data.spatial)))
-        return self._with(view_verbs=(*settings.view_verbs, verb))
+        loader = self._moving_pixels()
+        objects = settings.data.spatial.objects if settings.data.spatial else None
+        if objects and not objects.knows_sides and views.flips(verb):
+            loader = loader._checking(refuse_unpaired_keypoints, {OBJECTS: {"keypoints": None}})
+
+        lacks_masks = views.crops(verb) and settings.data.lacks_masks
+        if not settings.sample_stages and views.can_join(settings.view_verbs, verb):
+            data = settings.data.for_a_crop(gives_masks=False) if lacks_masks else settings.data
+            return loader._with(data=data, view_verbs=(*settings.view_verbs, verb))
+        if lacks_masks and not settings.has_map:  # A map may move the image, and not masks that it never saw.
+            return loader._with_masks_lent_to(verb)
+        return loader._with_stage(ViewStage(verb, settings.data.spatial))
+
+    def _with_masks_lent_to(self, crop: views.ViewVerb) -> Self:
+        """For a crop that comes after the decode. The masks go along as far as the last such crop."""
+        settings = self._settings
+        earlier = [
+            stage._replace(drops_masks=False) if isinstance(stage, ViewStage) else stage
+            for stage in settings.sample_stages
+        ]
+        stages = (*earlier, ViewStage(crop, settings.data.spatial, drops_masks=True))
+        return self._with(data=settings.data.for_a_crop(gives_masks=True), sample_stages=stages)
 
     def _require_pixels(self, who_needs: str) -> None:
         if self._settings.data.gives_encoded_images and not self._settings.has_map:

@@ -1,6 +1,5 @@
 """The verbs that apply a function of the user's."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -48,7 +47,8 @@ class MapVerbs(Verbs):
 
         Args:
             transform: One of those, or any function of a PIL image. Objects and masks go through
-                Albumentations and torchvision's v2 with the image.
+                Albumentations and torchvision's v2 with the image. It may give several views of the
+                image: stacked, or as a list or a dict.
             workers: As for `map`.
 
         Returns:
@@ -62,15 +62,15 @@ class MapVerbs(Verbs):
 
         if self._settings.plan.batch_size is not None:
             raise UsageError("transform() works on samples. Put it before batch(), or use map() for batches.")
-        return self.random_map(SeededTransform(transform), workers)
+        seeded = SeededTransform(transform, self._settings.data.spatial)
+        return self._moving_pixels().random_map(seeded, workers)._with(has_transform=True)
 
     def _with_map(self, fn: Callable[..., Any], workers: int | None, random_stream: int | None) -> Self:
         if not callable(fn):
             raise UsageError(f"map needs a function, not {fn!r:.80}.")
         if type(fn).__module__.partition(".")[0] in ("torchvision", "timm", "albumentations"):
-            warnings.warn(
-                f"map() gives {type(fn).__name__} a whole sample of NumPy arrays, and does not seed it. "
-                "Use transform() in its place.",
-                stacklevel=3,
+            raise UsageError(
+                f"map() would give {type(fn).__name__} a whole sample of NumPy arrays, and not seed it. "
+                "Use transform(), or call it in a function of your own."
             )
         return self._with_stage(MapStage(fn, arguments.optional_integer("workers", workers), random_stream))

@@ -25,27 +25,35 @@ class Classifier(lightning.LightningModule):
         self.seen.append([self.current_epoch, labels.tolist(), images.sum((1, 2, 3)).tolist()])
         return torch.nn.functional.cross_entropy(self.net(images), labels)
 
+    def validation_step(self, batch, _):
+        self.seen += batch["label"].tolist()
+
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.01)
 
 
-def fit(checkpoint=None):
-    train = sw.open(dataset).shard().shuffle().random_resized_crop(40).normalize("imagenet").batch(4)
-    saver = ModelCheckpoint(folder, "{step}", every_n_train_steps=4, save_top_k=-1)
-    trainer = lightning.Trainer(
-        accelerator="cpu",
-        devices=2,
-        strategy="ddp",
-        max_epochs=3,
-        logger=False,
-        enable_progress_bar=False,
-        callbacks=[saver],
+def new_trainer(**options):
+    return lightning.Trainer(
+        accelerator="cpu", devices=2, strategy="ddp", logger=False, enable_progress_bar=False, **options
     )
+
+
+def fit(name, checkpoint=None):
+    train = sw.open(dataset).shard().shuffle().random_resized_crop(40).normalize("imagenet").batch(4)
+    if name == "endless":
+        train = train.repeat()
+    saver = ModelCheckpoint(folder / name, "{step}", every_n_train_steps=4, save_top_k=-1)
+    trainer = new_trainer(max_steps=9, callbacks=[saver])
     model = Classifier()
     trainer.fit(model, train.to_dataloader(as_supervised=True), ckpt_path=checkpoint)
     return model.seen, trainer.global_rank
 
 
-whole, rank = fit()
-resumed, _ = fit(folder / "step=4.ckpt")
-(folder / f"{rank}.json").write_text(json.dumps({"lightning": whole, "lightning resumed": resumed}))
+found = {}
+for name in ("lightning", "endless"):
+    found[name], rank = fit(name)
+    found[f"{name} resumed"], _ = fit(name, folder / name / "step=4.ckpt")
+model = Classifier()
+new_trainer().validate(model, sw.open(dataset).batch(4).to_dataloader())
+found["validated"] = model.seen
+(folder / f"{rank}.json").write_text(json.dumps(found))

@@ -1,8 +1,8 @@
 """One of two ranks, which trains in each of the other PyTorch frameworks and notes what it was given."""
 
+import copy
 import json
 import sys
-import warnings
 from pathlib import Path
 
 import accelerate
@@ -48,16 +48,41 @@ def with_accelerate():
     batches.set_epoch(1)
     for batch in accelerator.skip_first_batches(batches, 1):
         note("accelerate resumed", 1, *batch)
-    batches.set_epoch(2)
     for batch in batches:
         note("accelerate resumed", 2, *batch)
+
+
+def with_accelerates_own_states():
+    def prepared(workers, epoch=0):
+        batches = recipe.to_dataloader(workers, as_supervised=True)
+        batches.set_epoch(epoch)
+        return accelerate.data_loader.prepare_data_loader(batches, use_stateful_dataloader=True)
+
+    for workers in (0, 2):
+        name, states = f"stateful {workers}", []
+        batches = prepared(workers)
+        for epoch in range(3):
+            for batch in batches:
+                note(name, epoch, *batch)
+                states.append(copy.deepcopy(batches.state_dict()))
+        for how, state, epochs in (("resumed", states[3], (1, 2)), ("resumed at the end", states[5], (2,))):
+            batches = prepared(workers)
+            batches.load_state_dict(state)
+            for epoch in epochs:
+                for batch in batches:
+                    note(f"{name} {how}", epoch, *batch)
+
+    batches = prepared(1)
+    batches.set_epoch(2)
+    found["set too late"] = refusal(batches)
+    for batch in prepared(1, epoch=2):
+        note("set in time", 2, *batch)
 
 
 def with_torchdata():
     data = recipe.to_torch(as_supervised=True)
     batches = StatefulDataLoader(data, batch_size=None)
     for epoch in range(3):
-        data.set_epoch(epoch)
         for step, batch in enumerate(batches):
             note("torchdata", epoch, *batch)
             if (epoch, step) == (1, 0):
@@ -68,7 +93,6 @@ def with_torchdata():
     for epoch in (1, 2):
         for batch in batches:
             note("torchdata resumed", epoch, *batch)
-        data.set_epoch(epoch + 1)
 
 
 def with_timm():
@@ -104,18 +128,29 @@ def with_the_trainer():
     resumed.train(str(folder / "checkpoint-4"))
 
 
-def with_mistakes():
+def refusal(batches):
     try:
-        next(iter(accelerator.prepare(torch.utils.data.DataLoader(recipe.to_torch(), batch_size=None))))
+        next(iter(batches))
     except sw.UsageError as error:
-        found["sharded twice"] = str(error)
-    with warnings.catch_warnings(record=True) as caught:
-        data = recipe.to_torch()
-        list(data), list(data)
-    found["same epoch"] = [str(warning.message) for warning in caught]
+        return str(error)
 
 
-for run in (with_a_plain_loop, with_accelerate, with_torchdata, with_timm, with_the_trainer, with_mistakes):
-    run()
+def with_mistakes():
+    DataLoader = torch.utils.data.DataLoader
+    found["sharded twice"] = refusal(accelerator.prepare(DataLoader(recipe.to_torch(), batch_size=None)))
+    small = train.resize((8, 8)).batch(4)
+    found["not sharded"] = [refusal(small.shuffle().to_torch()), refusal(small.to_dataloader())]
+    ways_out = [small.shuffle().shard(1, 0).to_torch(), small.shard(1, 0).to_dataloader()]
+    ways_out += [small.shuffle().to_dataloader(), accelerator.prepare(small.to_dataloader())]
+    found["steps"] = [len(list(batches)) for batches in ways_out]
+
+
+with_a_plain_loop()
+with_accelerate()
+with_accelerates_own_states()
+with_torchdata()
+with_timm()
+with_the_trainer()
+with_mistakes()
 (folder / f"{accelerator.process_index}.json").write_text(json.dumps(found))
 accelerator.wait_for_everyone()
