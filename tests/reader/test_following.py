@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scenes import extent
-from support import cli, cli_json, encoded, picture, put, real_data, run_python
+from support import cli, encoded, picture, put, real_data, run_python
 
 import shardwright as sw
 
@@ -157,8 +157,8 @@ def test_an_object_is_dropped_just_where_the_crop_misses_its_mask(thin, between)
 @pytest.mark.parametrize("output", ["tfrecord", "webdataset", "parquet"])
 def test_the_sharks_that_have_no_mask_say_so(output, tmp_path):
     source = real_data("annotated/coco/sharks")
-    splits = list(cli_json("build", source, tmp_path, "--name", "sharks", "--formats", output)["splits"])
-    found = [sample["objects"] for sample in sw.open(tmp_path / "sharks", splits, fields=["masks"])]
+    cli("build", source, tmp_path, "--name", "sharks", "--formats", output)
+    found = [sample["objects"] for sample in sw.open(tmp_path / "sharks", "train", fields=["masks"])]
     has_mask = np.concatenate([objects["has_mask"] for objects in found])
     assert (len(has_mask), has_mask.sum()) == (44, 8)
     assert has_mask.tolist() == [mask.any() for objects in found for mask in objects["masks"]]

@@ -1,5 +1,6 @@
 """Other libraries' transforms: they repeat under a seed, and take the annotations along."""
 
+import numpy as np
 import pytest
 from support import run_python
 
@@ -132,8 +133,8 @@ def test_annotations_go_through_a_transform_or_it_is_refused(found):
 def test_label_fields_and_keypoints_go_through_albumentations_as_through_our_verbs(found):
     ours, *theirs = found["as our flip"]
     assert len(ours) > 8 and theirs == [ours] * 3
-    ours, theirs = found["as our crop"]
-    assert ours == theirs
+    for (our_boxes, *ours), (their_boxes, *theirs) in zip(*found["as our crop"], strict=True):
+        assert ours == theirs and np.allclose(our_boxes, their_boxes, atol=0.5)  # Masks have whole pixels.
 
 
 def test_a_face_keeps_its_sides_under_any_turn_and_mirror_of_albumentations(found):
