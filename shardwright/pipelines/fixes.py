@@ -22,6 +22,10 @@ def fixes_for(
     for version in filter(None, relatives):
         new_fixes = new_fixes.without(with_stored_ids(Fixes.from_recipe(version.manifest.recipe), sources))
     if relatives.liked is None:
+        if is_built and relatives.previous:
+            # A built SOURCE lacks the excluded samples, but a later version from the raw data would not.
+            before = Fixes.from_recipe(relatives.previous.manifest.recipe)
+            fixes = with_stored_ids(Fixes(before.excluded), sources).then(fixes)
         return fixes, new_fixes
     liked = with_stored_ids(Fixes.from_recipe(relatives.liked.manifest.recipe), sources)
     if is_built and liked.classes.renames_new_names:

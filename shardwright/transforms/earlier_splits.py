@@ -42,7 +42,8 @@ def _split_number(by_id: int, by_ties: list[np.ndarray]) -> int:
     """The id decides, unless it has passed to a picture that was elsewhere, as when files are renumbered."""
     for numbers in by_ties:
         if len(numbers):
-            return by_id if by_id in numbers else int(numbers[0])
+            position = numbers.searchsorted(numbers.dtype.type(by_id))  # A blank image may have millions.
+            return by_id if by_id in numbers[position : position + 1] else int(numbers[0])
     return by_id
 
 

@@ -234,6 +234,13 @@ def test_a_version_that_drops_a_fix_stops(build, refusal, tmp_path, flag, value,
     assert build(*offered("--version", said))["splits"]["train"]["class_counts"] == {"cat": 8, "dog": 8}
 
 
+def test_exclusions_outlast_a_version_that_is_built_from_the_one_before(build, refusal, tmp_path):
+    first = build(*HALVES, "--formats", "tfrecord", "--exclude", put(tmp_path / "x.txt", "dog/0000.jpg"))
+    second = cli_json("build", first["path"], tmp_path / "out", *QUICK, "--version", "next")
+    assert splits_by_id(second) == splits_by_id(first)
+    assert "an --exclude of 'dog/0000.jpg'" in refusal("--version", "next", status=2)
+
+
 def test_an_inherited_fix_whose_files_are_gone_builds(raw, build, tmp_path):
     class_folders(raw, 1, ("kitten",), seed=1)
     fixes = ("--exclude", put(tmp_path / "x.txt", "dog/0000.jpg"), "--rename", "kitten=cat")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import servers
 from PIL import Image
-from support import ROOT, cli, encoded, files_of, put, run_python, sidecar_folders
+from support import ROOT, class_folders, cli, cli_json, encoded, files_of, put, run_python, sidecar_folders
 
 import shardwright
 from shardwright import UsageError
@@ -32,6 +32,20 @@ def test_the_tests_cluster_listens_only_on_loopback(address):
     seen = servers.listening_addresses(os.getpid())
     assert any(address.endswith(f":{each.port}") for each in seen)
     assert servers.beyond_loopback(seen) == []
+
+
+@pytest.mark.parametrize("stratify", [(), ("--stratify",)])
+def test_a_later_version_with_copies_and_fixes_has_the_digest_of_a_local_build(address, tmp_path, stratify):
+    raw = class_folders(tmp_path / "pets", 12)
+    flags = ("--splits", "train=0.6,val=0.4", *stratify, "--exclude", put(tmp_path / "x", "cat/0001.jpg"))
+    cli("build", raw, tmp_path / "here", *flags)
+    shutil.copytree(tmp_path / "here/pets", tmp_path / "there/pets")
+    shutil.copytree(raw / "dog", raw / "ant")
+    here = cli_json("build", raw, tmp_path / "here", *flags, "--version", "next", "--workers", 1)
+    there = cli_json(
+        "build", raw, tmp_path / "there", *flags, "--version", "next", *dask_cluster.flags(address)
+    )
+    assert here["digest"] == there["digest"] and "earlier_version" in there["recipe"]
 
 
 def start_counting_received_bytes():
