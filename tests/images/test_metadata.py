@@ -162,15 +162,11 @@ def test_a_bmp_loses_the_path_of_its_profile():
     assert b"SECRET" not in bare and frames(bare) == frames(data)
 
 
-@given(st.sampled_from(sorted(COMPANIONS)), st.integers(12, 600), st.binary(max_size=2))
-def test_a_damaged_companion_is_refused_or_does_not_grow(name, place, junk):
-    data = COMPANIONS[name]
-    damaged = data[:place] + junk + data[place + len(junk) :] if junk else data[:place]
-    try:
-        bare = stripped(damaged, name.rpartition(".")[2])
-    except BadImage:
-        return
-    assert len(bare) <= len(damaged) + 1000
+@given(st.sampled_from(["jpg", "png", "webp", "tif", "gif", "avif", "heic", "jp2"]), st.floats(0.1, 0.9))
+def test_a_companion_that_is_cut_short_is_refused(ending, share):
+    data = encoded(picture(0), Image.registered_extensions()[f".{ending}"])
+    with pytest.raises(BadImage):
+        stripped(data[: int(share * len(data))], ending)
 
 
 def test_real_files_keep_their_pixels_and_have_no_tags():

@@ -23,6 +23,8 @@ def stripped(data: bytes) -> bytes:
         if kind == _FRAME or data.startswith(_OF_THE_PICTURE, position):
             pieces.append(data[position:end])
         position = end
+    if not any(piece.startswith(_FRAME) for piece in pieces):
+        raise BadImage("truncated GIF: the file ends before the image does")
     return b"".join((*pieces, _END))
 
 
