@@ -11,7 +11,13 @@ from shardwright import storage
 from shardwright.errors import BadAnnotation, StorageError
 from shardwright.features.spatial.details import unpack_details
 from shardwright.features.spatial.frames import AnnotationFrame, ImageFacts, choose_frame, size_text
-from shardwright.features.spatial.moving import box_areas, draw_masks, move_boxes, move_keypoints
+from shardwright.features.spatial.moving import (
+    box_areas,
+    draw_masks,
+    fit_to_masks,
+    move_boxes,
+    move_keypoints,
+)
 from shardwright.features.spatial.packed import PackedObjects, place_of
 from shardwright.features.spatial.rle import mask_edges
 from shardwright.geometry import SizeWH, View
@@ -82,14 +88,9 @@ def _fitted_to_cut_masks(value: PackedObjects, view: View) -> PackedObjects:
     )
     is_kept = np.ones(len(table), bool)
     size_wh = view.padded_size_wh
-    for row, text in zip(np.flatnonzero(is_cut), texts.masks):
-        [mask] = draw_masks(mask_edges([orjson.loads(text)], size_wh), View.of(size_wh))
-        xs, ys = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))
-        if len(xs):
-            table["box"][row] = xs[0], ys[0], xs[-1] + 1, ys[-1] + 1
-            table["area"][row] = np.count_nonzero(mask)
-        else:
-            is_kept[row] = False
+    masks = draw_masks(mask_edges(list(map(orjson.loads, texts.masks)), size_wh), View.of(size_wh))
+    table["box"][is_cut], is_kept[is_cut] = fit_to_masks(table["box"][is_cut], masks)
+    table["area"][is_cut] = np.count_nonzero(masks, axis=(1, 2))
     return dataclasses.replace(
         value,
         classes=tuple(itertools.compress(value.classes, is_kept.tolist())),
