@@ -253,9 +253,11 @@ def test_an_inherited_fix_whose_files_are_gone_builds(raw, build, tmp_path):
 
 
 def test_like_replays_what_is_kept_of_images_and_fields(raw, tmp_path):
-    options = {"formats": "webdataset", "workers": 1}
+    put(raw / "cat/0000.json", '{"bbox": [1, 2, 30, 20]}')
+    options = {"formats": "webdataset", "workers": 1, "resize": 16, "keep_field": "bbox"}
     first = sw.build(raw, tmp_path / "a", no_strip_metadata=True, first_frame=True, **options)
     assert first["recipe"]["strip_metadata"] is False and first["recipe"]["first_frame"] is True
+    assert first["recipe"]["keep_field"] == ["bbox"]
     assert sw.build(raw, tmp_path / "b", strip_metadata=False, first_frame=True, **options) == first
     assert sw.build(raw, tmp_path / "c", like=tmp_path / "a/pets", workers=1) == first
     with pytest.raises(sw.UsageError, match="opposites"):
