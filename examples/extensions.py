@@ -7,7 +7,7 @@ See "Adding a source, a feature or an output" in docs/architecture.md.
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from shardwright.features import Column, ColumnType, Feature, Values
 from shardwright.geometry import View
 from shardwright.outputs.base import Record
 from shardwright.outputs.end_to_end import EncodedRecord, EndToEndOutput
-from shardwright.sources.base import Claim, Found, Rank, Source
+from shardwright.sources import Claim, Found, Kind, Plan, Rank
 from shardwright.sources.files.survey import Survey
 
 
@@ -54,11 +54,10 @@ class Focus(Feature):
         return {"focus": np.array(stored["focus"], np.float32)}
 
 
-class FocusFiles(Source):
+class FocusFiles(Kind):
     """A folder with a file named FOCUS, in which photos are named after their point: `12,30.jpg`."""
 
     name = "focus"
-    kind = "photos named after a point"
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -68,8 +67,8 @@ class FocusFiles(Source):
         return Claim(Rank.METADATA, "it has a FOCUS file") if "FOCUS" in survey.other_files() else None
 
     @classmethod
-    def open(cls, survey: Survey, claim: Claim) -> Self:
-        return cls(survey.tree.root)
+    def plan(cls, survey: Survey, claim: Claim) -> Plan:
+        return Plan("photos named after a point", cls(survey.tree.root))
 
     def parts(self) -> Iterator[storage.Entry]:
         return (entry for entry in storage.list_dir(self.folder) if entry.name.endswith(".jpg"))

@@ -12,7 +12,7 @@ from shardwright.like import EarlierVersion
 from shardwright.options import Options
 from shardwright.outputs import Output
 from shardwright.result import Result
-from shardwright.sources.base import Source
+from shardwright.sources.plan import Plan
 from shardwright.sources.request import Request
 from shardwright.storage.archives import Archive
 
@@ -41,7 +41,7 @@ class Job:
 
     options: Options
     request: Request  # For the commands that messages offer.
-    source: Source
+    source: Plan
     source_paths: tuple[str, ...]  # Each SOURCE, made absolute.
     archives: tuple[Archive, ...]  # Unpickling the job opens them on a worker.
     outputs: tuple[Output, ...]  # Those that `options.formats` names.

@@ -1,5 +1,6 @@
 """A build's options, checked once, whether they come as flags or as keywords."""
 
+import codecs
 import csv
 import math
 import numbers
@@ -44,6 +45,9 @@ class Options:
     first_frame: bool = False
     strip_metadata: bool = True
     kind: str | None = None
+    encoding: str = "utf-8"
+    ignore: tuple[str, ...] = ()
+    unannotated: str | None = None
     annotations_on: str | None = None
     labels: tuple[str, ...] = ()  # Each is FILE or SPLIT=FILE.
     classes: str | None = None
@@ -216,6 +220,19 @@ def _encoding(value: str) -> str:
     return {"auto": "auto", "jpeg": "jpeg", "jpg": "jpeg", "png": "png"}[str(value).lower()]
 
 
+def _text_encoding(value: str) -> str:
+    try:
+        "".encode(value)
+    except LookupError as error:
+        raise ValueError from error
+    return codecs.lookup(value).name
+
+
+def _globs(value: Any) -> tuple[str, ...]:
+    globs = [value] if isinstance(value, str) else value
+    return tuple(sorted({_matching("(?s).+", glob) for glob in globs}))
+
+
 def _companions(value: Any) -> tuple[str, ...]:
     return tuple(sorted({word.lower().lstrip("*.") for word in _words(value)}))
 
@@ -292,6 +309,9 @@ _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "quality": (partial(_whole_number, most=100), "a whole number from 1 to 100"),
     "pixel_range": (_pixel_range, "the values of black and white, the lower first: 0,4095 or -1,1"),
     "kind": (str.lower, "the name of a kind of source, such as folders or table"),
+    "encoding": (_text_encoding, "the name of an encoding, such as windows-1252, windows-1251 or shift_jis"),
+    "ignore": (_globs, "a pattern for paths in SOURCE, such as 'labels/*.txt'"),
+    "unannotated": (partial(_matching, "skip|background"), "skip or background"),
     "columns": (_field_names, "a name for each column, and _ for one to skip: image,label,_"),
     "label_pattern": (_label_pattern, "a regular expression with the label in brackets: '([a-z]+)_[0-9]+'"),
     "label_separator": (_separator, "the text between two labels, such as '|' or ' '"),

@@ -30,35 +30,39 @@ def without_secrets(text: str) -> str:
     return _PASSWORD.sub("", text) if "@" in text else text
 
 
-def publishable(text: str, root: str) -> str:
-    """An id or a field's value as it may be stored. An absolute path is told from `root`, SOURCE's folder."""
-    if _ABSOLUTE_PATH.fullmatch(text) or (root and text.startswith(f"{root}/")):
-        return _from_root(text.removeprefix("file://").replace("\\", "/"), root)
+def publishable(text: str) -> str:
+    """A field's value as it may be stored. Of an absolute path, only the last name stays."""
+    if _ABSOLUTE_PATH.fullmatch(text):
+        return posixpath.basename(text.replace("\\", "/").rstrip("/"))
     return without_secrets(text)
 
 
-def publishable_json(text: str, root: str) -> Any:
+def publishable_id(text: str, image: str, root: str) -> str:
+    """Ids must stay apart, so an absolute path becomes the way from SOURCE's `root` to its `image`."""
+    if not _ABSOLUTE_PATH.fullmatch(text) and text != image:
+        return without_secrets(text)
+    folder, name = posixpath.split(text.replace("\\", "/"))
+    if name == posixpath.basename(image):
+        if image.startswith(f"{root}/"):
+            return image.removeprefix(f"{root}/")
+        if root.startswith("/") and posixpath.commonpath([root, image]).count("/") > 1:
+            return posixpath.relpath(image, root)
+    # Any other way would spell out the whole path.
+    return f"{hashlib.sha256(folder.encode(errors='replace')).hexdigest()[:8]}/{name}"
+
+
+def publishable_json(text: str) -> Any:
     """The value of some JSON with each string `publishable`, or None if that would change nothing."""
     if not _MAY_BE_PRIVATE.search(text):
         return None
     value = json.loads(text)
-    changed = _each_text(value, root)
+    changed = _each_text(value)
     return None if changed == value else changed
 
 
-def _each_text(value: Any, root: str) -> Any:
+def _each_text(value: Any) -> Any:
     if isinstance(value, dict):
-        return {publishable(key, root): _each_text(item, root) for key, item in value.items()}
+        return {publishable(key): _each_text(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_each_text(item, root) for item in value]
-    return publishable(value, root) if isinstance(value, str) else value
-
-
-def _from_root(path: str, root: str) -> str:
-    if root and path.startswith(f"{root}/"):
-        return path.removeprefix(f"{root}/")
-    if root.startswith("/") and path.startswith("/") and posixpath.commonpath([root, path]).count("/") > 1:
-        return posixpath.relpath(path, root)
-    # The way from SOURCE would spell out the whole path. A hash keeps files of one name apart.
-    folder, name = posixpath.split(path)
-    return f"{hashlib.sha256(folder.encode(errors='replace')).hexdigest()[:8]}/{name}"
+        return [_each_text(item) for item in value]
+    return publishable(value) if isinstance(value, str) else value

@@ -64,7 +64,9 @@ def build_annotated(source, out, objects=(), masks=(), settings=None, keep_label
         return sample._replace(annotations=tuple(own), label=sample.label if keep_labels else None)
 
     with open_job(source, out, **{"name": "drawn", "workers": 1, **options}) as job:
-        job.source.feature_settings = settings or {}
+        job = dataclasses.replace(
+            job, source=dataclasses.replace(job.source, feature_settings=settings or {})
+        )
         with beam.Pipeline(runner="FnApiRunner") as pipeline:
             _ = (
                 pipeline

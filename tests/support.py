@@ -63,6 +63,11 @@ def put(path, data):
     return path
 
 
+def flags_for(encoding):
+    """Text in UTF-8, or with a byte-order mark, needs no flag."""
+    return {} if encoding.startswith("utf") else {"encoding": encoding}
+
+
 def class_folders(root, per_class=10, classes=("cat", "dog"), size=(48, 40), extension="jpg", seed=0):
     for c, name in enumerate(classes):
         for i in range(per_class):

@@ -1,6 +1,7 @@
 """`shardwright build`: runs a build, and prints what came of it."""
 
 import argparse
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from shardwright.cli import build_flags, summary, text
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from shardwright.pipelines.build import BuildOutcome
     from shardwright.result import Result
 
+
+_FACTS_SHOWN = 8
 
 add_arguments = build_flags.add_arguments
 
@@ -36,7 +39,7 @@ def build(*arguments: Any, verbose: bool) -> "BuildOutcome":
     with Progress() as progress:
         outcome = run_build(*arguments, verbose=verbose, progress=progress, say=text.say)
     for warning in outcome.warnings():
-        text.say(f"warning: {plain(warning)}")
+        text.say("warning: " + "\n".join(map(plain, warning.split("\n"))))
     return outcome
 
 
@@ -66,6 +69,7 @@ def _document(outcome: "BuildOutcome") -> dict[str, Any]:
 def _source_facts(outcome: "BuildOutcome") -> list[tuple[str, str]]:
     files = outcome.source_json()
     facts = [("source", f"{outcome.job.source.kind}, because {outcome.job.source.reason}")]
+    facts += [(fact["topic"], fact["text"]) for fact in _first_of_each_topic(files["plan"])]
     if fields := files["fields"]:
         facts.append(("fields", "; ".join(f"{role}: {', '.join(names)}" for role, names in fields.items())))
     if unused := files["unused"]:
@@ -82,6 +86,14 @@ def _source_facts(outcome: "BuildOutcome") -> list[tuple[str, str]]:
     if outside := files["num_outside"]:
         facts.append(("outside", f"{plural(outside, 'file')} read from outside SOURCE"))
     return facts
+
+
+def _first_of_each_topic(plan: list[dict[str, str]]) -> Iterator[dict[str, str]]:
+    for topic in dict.fromkeys(fact["topic"] for fact in plan):
+        facts = [fact for fact in plan if fact["topic"] == topic]
+        yield from facts[:_FACTS_SHOWN]
+        if len(facts) > _FACTS_SHOWN:
+            yield {"topic": topic, "text": f"and {len(facts) - _FACTS_SHOWN:,} more, which --json lists"}
 
 
 def print_outcome(outcome: "BuildOutcome") -> None:

@@ -6,7 +6,7 @@ import re
 from shardwright.dataset.layout import DEFAULT_FORMATS
 from shardwright.outputs import all_outputs
 
-_REPEATABLE = ("--companion", "--keep-field", "--labels", "--rename")
+_REPEATABLE = ("--companion", "--ignore", "--keep-field", "--labels", "--rename")
 
 # Each is the flag, a placeholder for its value, and its help. A flag with no placeholder takes no value.
 _FLAGS = {
@@ -46,6 +46,8 @@ _FLAGS = {
             "NAME",
             "what SOURCE is, such as folders, table, coco, yolo, voc or masks; default: detect it",
         ),
+        ("--encoding", "NAME", "of text files with no byte-order mark; default: UTF-8"),
+        ("--ignore", "GLOB", "leave these files of SOURCE out of account; may be repeated"),
         ("--classes", "FILE", "class names in order, one a line"),
         (
             "--id-field",
@@ -64,6 +66,7 @@ _FLAGS = {
     ),
     "boxes and masks": (
         ("--masks", "DIR", "the folder of class masks, or none; default: find it beside the images"),
+        ("--unannotated", "HOW", "skip or background: what an image with no annotation file or mask is"),
         ("--mask-classes", "FILE", "lines of `VALUE name` or `#RRGGBB name`, in the classes' order"),
         ("--objects-field", "F", "the field that holds boxes, or a box's four columns as a,b,c,d"),
         ("--box-format", "FORMAT", "xyxy, xywh, cxcywh, rel_xyxy, rel_xywh, rel_cxcywh or rel_yxyx"),

@@ -55,7 +55,13 @@ class BuildOutcome:
         """How the source was read."""
         use = self.result.overview.source_use if self.result else SourceUse()
         source = self.job.source
-        return {"source_kind": source.kind, "source_reason": source.reason, **dataclasses.asdict(use)}
+        plan = [{"topic": fact.topic, "text": fact.text} for fact in source.facts]
+        return {
+            "source_kind": source.kind,
+            "source_reason": source.reason,
+            "plan": plan,
+            **dataclasses.asdict(use),
+        }
 
 
 def run_build(

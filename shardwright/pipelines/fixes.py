@@ -37,11 +37,11 @@ def fixes_for(
 
 
 def _given_fixes(options: Options) -> Fixes:
-    from shardwright.sources.parse.text import TextFile
+    from shardwright.sources.files.text import TextFile
 
-    lines = TextFile(options.exclude).lines() if options.exclude else ()
+    lines = TextFile(options.exclude, options.encoding).lines() if options.exclude else ()
     try:
-        excluded = frozenset(Exclusion.parse(line) for line in lines if line and line.strip())
+        excluded = frozenset(Exclusion.parse(line) for _, line in lines if line and line.strip())
     except MissingFileError:
         raise UsageError(f"--exclude {options.exclude}: there is no such file. Check the path.") from None
     return Fixes(excluded, ClassChanges(options.rename, options.only_classes))

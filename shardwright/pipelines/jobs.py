@@ -43,7 +43,7 @@ def start_job(arguments: BuildArguments, workers: int, resume_key: object = None
     # Imported here, so that the driver process is already starting while they load.
     from shardwright.sources import detect
     from shardwright.sources.archives import OpenArchives
-    from shardwright.sources.joined import JoinedSources
+    from shardwright.sources.joined import join_plans
     from shardwright.sources.parse.classes import read_classes
 
     sources, out, options, is_named = arguments
@@ -54,8 +54,8 @@ def start_job(arguments: BuildArguments, workers: int, resume_key: object = None
         for request in requests:
             archives.open_for(request, [*paths_in(options.labels), options.classes, options.mask_classes])
         each = {request.path: detect(request) for request in requests}
-        found = JoinedSources(each) if len(each) > 1 else each[sources[0]]
-        classes = read_classes(options.classes) if options.classes else found.classes
+        found = join_plans(each)
+        classes = read_classes(options.classes, requests[0].encoding) if options.classes else found.classes
         if not is_named:
             options = dataclasses.replace(options, name=default_name(archives.as_unpacked(sources[0])))
         if storage.is_url(out) and not options.dry_run:
@@ -127,19 +127,24 @@ def request_for(source: str, out: str, options: Options) -> "Request":
         split_field=options.split_field,
         image_field=options.image_field,
         label_field=options.label_field,
-        companions=options.companion,
+        companion=options.companion,
         kind=options.kind,
         columns=options.columns,
         label_pattern=options.label_pattern,
         multi_label=options.multi_label,
         label_separator=options.label_separator,
         literal_labels=options.literal_labels,
-        target_fields=options.target_field,
+        target_field=options.target_field,
         objects_field=options.objects_field,
         box_format=options.box_format,
         masks=options.masks,
         mask_classes=options.mask_classes,
         pixel_range=options.pixel_range,
+        keep_field=options.keep_field,
+        strip_metadata=options.strip_metadata,
+        encoding=options.encoding,
+        ignore=options.ignore,
+        unannotated=options.unannotated,
     )
 
 

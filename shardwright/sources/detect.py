@@ -1,26 +1,26 @@
-"""Which kind of source a path is. Each kind is asked, and the best claim wins."""
+"""From a path to its `Plan`. Each kind is asked, the best claim wins, and its plan is held to account."""
 
 import dataclasses
 from collections import Counter
 
 from shardwright.errors import DataError, ShardwrightError, UsageError
 from shardwright.plugins import named_subclasses
-from shardwright.sources.base import Claim, Rank, Source
+from shardwright.sources.accounting import account
 from shardwright.sources.files import names
 from shardwright.sources.files.survey import SourceForm, Survey
+from shardwright.sources.plan import Claim, Kind, Plan, Rank
 from shardwright.sources.privacy import PrivacyCheck
-from shardwright.sources.request import Request
-from shardwright.sources.suggest import build_command, choices
-from shardwright.text import printable
+from shardwright.sources.request import Request, build_command, choices
+from shardwright.text import printable, shorten
 
 
-def source_kinds() -> dict[str, type[Source]]:
+def source_kinds() -> dict[str, type[Kind]]:
     """Every kind of source that is defined, by its name."""
-    return named_subclasses(Source, "shardwright.sources.kinds")
+    return named_subclasses(Kind, "shardwright.sources.kinds")
 
 
-def detect(request: Request) -> Source:
-    """The source at `request.path`, opened as the kind that a bounded look at it shows.
+def detect(request: Request) -> Plan:
+    """The plan for `request.path`, of the kind that a bounded look at it shows.
 
     For example, `detect(Request("/data/pets")).kind` is "class folders".
     """
@@ -34,22 +34,16 @@ def detect(request: Request) -> Source:
     if len(claims) > 1:
         raise _tie(request, claims)
     [(kind, claim)] = claims.items()
-    if request.label_pattern is not None and not kind.takes_label_pattern:
-        raise _pattern_does_not_apply(survey, kind, claim)
-    if request.split_field is not None and kind.name != "table":
-        raise UsageError(
-            f"--split-field is for label tables, and {printable(request.path)} is read as {kind.name}, "
-            f"because {claim.reason}. Give the table with --labels, or leave the flag out."
-        )
-    source = kind.open(survey, claim)
-    source.privacy = PrivacyCheck(survey.tree, survey.request)
-    source.reason = claim.reason
+    _refuse_flags_not_taken(survey, kind, claim)
+    plan = account(kind.plan(survey, claim), survey)
+    reason = claim.reason
     if survey.request.path != request.path:
-        source.reason += f", inside {survey.request.path.removeprefix(request.path).strip('/') + '/'!r}"
-    return source
+        reason += f", inside {survey.request.path.removeprefix(request.path).strip('/') + '/'!r}"
+    privacy = PrivacyCheck(survey.tree, survey.request)
+    return dataclasses.replace(plan, reason=reason, checks=(*plan.checks, privacy))
 
 
-def _claims_through_wrapper(survey: Survey) -> tuple[Survey, dict[type[Source], Claim]]:
+def _claims_through_wrapper(survey: Survey) -> tuple[Survey, dict[type[Kind], Claim]]:
     """The best claims, on the folder that unpacking left around the data if there is one, else on SOURCE.
 
     Ids must not depend on this, so containers and folders of images are claimed where SOURCE starts.
@@ -69,9 +63,9 @@ def _claims_through_wrapper(survey: Survey) -> tuple[Survey, dict[type[Source], 
     return survey, best_claims(survey)
 
 
-def best_claims(survey: Survey) -> dict[type[Source], Claim]:
+def best_claims(survey: Survey) -> dict[type[Kind], Claim]:
     """The claims that share the highest rank."""
-    claims: dict[type[Source], Claim] = {}
+    claims: dict[type[Kind], Claim] = {}
     highest = 0
     for kind in reversed(_kinds_to_ask(survey.request)):
         if kind.best_rank < highest:
@@ -82,15 +76,15 @@ def best_claims(survey: Survey) -> dict[type[Source], Claim]:
     return {kind: claim for kind, claim in claims.items() if claim.rank == highest}
 
 
-def _kinds_to_ask(request: Request) -> list[type[Source]]:
+def _kinds_to_ask(request: Request) -> list[type[Kind]]:
     """The kind that `--kind` names, or else all, with the weakest first."""
     kinds = source_kinds()
     if request.kind is None:
-        fitting = [kind for kind in kinds.values() if kind.takes_masks or not request.asks_for_masks]
+        fitting = [kind for kind in kinds.values() if "masks" in kind.takes or not request.asks_for_masks]
         return sorted(fitting, key=lambda kind: kind.best_rank)
     if request.kind not in kinds:
         raise UsageError(f"--kind cannot be {request.kind!r}. Give one of {', '.join(kinds)}.")
-    if request.asks_for_masks and not kinds[request.kind].takes_masks:
+    if request.asks_for_masks and "masks" not in kinds[request.kind].takes:
         raise UsageError(
             f"--kind {request.kind} reads no masks."
             + choices({"read the masks": build_command(request, kind=None)})
@@ -98,7 +92,7 @@ def _kinds_to_ask(request: Request) -> list[type[Source]]:
     return [kinds[request.kind]]
 
 
-def _tie(request: Request, claims: dict[type[Source], Claim]) -> DataError:
+def _tie(request: Request, claims: dict[type[Kind], Claim]) -> DataError:
     commands = {
         f"read it as {kind.name}, because {claim.reason}": build_command(request, kind=kind.name)
         for kind, claim in claims.items()
@@ -106,16 +100,19 @@ def _tie(request: Request, claims: dict[type[Source], Claim]) -> DataError:
     return DataError(f"{printable(request.path)} can be read in {len(claims)} ways.{choices(commands)}")
 
 
-def _pattern_does_not_apply(survey: Survey, kind: type[Source], claim: Claim) -> UsageError:
+def _refuse_flags_not_taken(survey: Survey, kind: type[Kind], claim: Claim) -> None:
     request = survey.request
-    commands = {"use the labels that it brings": build_command(request, label_pattern=None)}
-    if survey.count_images():
-        command = build_command(request, kind="folders", labels=None)
-        commands["take the labels from the images' paths"] = command
-    return UsageError(
-        f"--label-pattern is for folders of images, and {printable(request.path)} is read as {kind.name}, "
-        f"because {claim.reason}.{choices(commands)}"
-    )
+    for name in ("label_pattern", "split_field", "unannotated"):
+        if getattr(request, name) is None or name in kind.takes:
+            continue
+        commands = {"build without it": build_command(request, **{name: None})}
+        if name == "label_pattern" and survey.count_images():
+            command = build_command(request, kind="folders", labels=None)
+            commands["take the labels from the images' paths"] = command
+        raise UsageError(
+            f"--{name.replace('_', '-')} does not apply to {printable(request.path)}, which is read as "
+            f"{kind.name}, because {claim.reason}.{choices(commands)}"
+        )
 
 
 def _unclaimed(survey: Survey) -> ShardwrightError:
@@ -150,7 +147,7 @@ def _looked_for(request: Request) -> str:
 
 
 def _other_files(survey: Survey) -> str:
-    counts = Counter(names.unused(path).text for path in survey.other_files())
+    counts = Counter(f".{shorten(names.extension(path), 20)}" for path in survey.other_files())
     if not counts:
         return ""
     zips = sorted(path for path in survey.other_files() if names.extension(path) == "zip")

@@ -1,32 +1,49 @@
 """What the kinds whose annotation files name their images have in common."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
-from shardwright.dataset.sample import Note, NoteKind, Sample, warning
+from shardwright.dataset.sample import Annotation, Note, Sample
 from shardwright.errors import UsageError
-from shardwright.sources.files import folder_names, names
-from shardwright.sources.files.folder_names import FolderRole
-from shardwright.sources.files.listing import Listing, Tree
+from shardwright.features.objects import Objects
+from shardwright.features.spatial.packed import PackedObjects
+from shardwright.sources.files import locate, meanings, names
+from shardwright.sources.files.listing import Listing, Tree, Unused
 from shardwright.sources.files.locate import LocatedFile
-from shardwright.sources.request import Request
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.files.meanings import TRAIN, FolderRole
+from shardwright.sources.plan import Found, counted
+from shardwright.sources.request import BACKGROUND, Request, build_command, choices
+from shardwright.storage import Blob
 from shardwright.text import printable
 
-_FLAGS_FOR_ANY_SOURCE = ("path", "out", "given_path", "kind", "labels", "pixel_range", "literal_labels")
+_FLAGS_FOR_ANY_SOURCE = (
+    *("path", "out", "given_path", "kind", "labels", "pixel_range", "literal_labels"),
+    *("keep_field", "strip_metadata", "encoding", "ignore", "unannotated"),
+)
 
 
-class SamplePlace(NamedTuple):
-    id: str
-    split: str
-
-
-def place_of_image(source: str, split: str | None) -> SamplePlace:
+def sample_at(
+    source: str,
+    split: str | None,
+    image: Blob,
+    is_lossless: bool,
+    annotations: tuple[Annotation, ...] = (),
+    declared_in: str = "",
+) -> Sample:
     """As for folders, an id is the image's path without the folder of its split."""
     top, _, rest = source.partition("/")
-    has_split_folder = split is not None and rest and folder_names.split_of(top)
-    return SamplePlace(printable(rest if has_split_folder else source), split or "train")
+    has_split_folder = split is not None and rest and meanings.split_of_folder(top)
+    sample_id = rest if has_split_folder else source
+    return Sample(
+        sample_id,
+        split or TRAIN,
+        None,
+        source,
+        image,
+        is_lossless,
+        annotations=annotations,
+        declared_in=declared_in,
+    )
 
 
 def refuse_other_flags(request: Request, what: str, other_kind: str) -> None:
@@ -48,40 +65,52 @@ def refuse_other_flags(request: Request, what: str, other_kind: str) -> None:
 
 
 def account_for_the_rest(
-    tree: Tree, is_used: Callable[[str], bool], annotated_tops: set[str], left_out: str
-) -> Iterator[Sample | Note]:
+    tree: Tree, named: Iterable[str], unannotated: str | None, noun: str
+) -> Iterator[Found]:
     """The files that no annotation uses. A split's folder with no annotation at all is built without any.
 
     Args:
         tree: SOURCE.
-        is_used: Whether a path in it is an annotation file or an annotated image.
-        annotated_tops: The top-level folders that hold any such path.
-        left_out: The warning for the other images. It follows their count.
+        named: The whole paths of the annotation files, and of the images that they may mean.
+        unannotated: What `--unannotated` says of the other images.
+        noun: What an annotation file is called.
     """
-    has_splits = any(map(folder_names.split_of, annotated_tops))
+    annotated_tops: set[str] = set()
+
+    def in_tree() -> Iterator[str]:
+        for path in filter(None, map(tree.relative, named)):
+            annotated_tops.add(names.top_folder(path))
+            yield path
+
+    used = locate.PathSet(in_tree())
+    has_splits = any(map(meanings.split_of_folder, annotated_tops))
     for listing in tree.all_listings():
-        folder = listing.folder
-        top = names.top_folder(folder.path)
-        split = folder_names.split_of(top) if has_splits and top not in annotated_tops else None
+        top = names.top_folder(listing.folder.path)
+        split = meanings.split_of_folder(top) if has_splits else None
         holds_masks = _holds_masks(listing)
-        for name, entry in listing.files.items():
-            path = folder.path_of(name)
-            if is_used(path):
+        paths = list(map(listing.folder.path_of, listing.files))
+        for path, entry, is_used in zip(paths, listing.files.values(), used.contains_each(paths)):
+            if is_used:
                 continue
-            if not names.is_image(name) or holds_masks:
-                yield names.unused(name)
-            elif split is None:
-                yield Note(NoteKind.COUNTED_WARNING, left_out)
+            image = LocatedFile(tree.path(path), entry)
+            sample = sample_at(printable(path), split, image.as_image(), image.is_lossless)
+            if not names.is_image(path) or holds_masks:
+                yield Unused(path)
+            elif unannotated == BACKGROUND:
+                yield sample._replace(annotations=(Annotation(Objects, PackedObjects()),))
+            elif split and top not in annotated_tops:
+                yield sample
             else:
-                image = LocatedFile(tree.path(path), entry)
-                place = place_of_image(path, split)
-                yield Sample(place.id, split, None, printable(path), image.as_image(), image.is_lossless)
-                yield warning(f"No annotations were found for {printable(top)}/, so its images have none.")
+                yield left_out_note(noun)
+
+
+def left_out_note(noun: str) -> Note:
+    return counted(f"images are in no {noun}, and were left out; --unannotated background keeps them")
 
 
 def _holds_masks(listing: Listing) -> bool:
     steps = listing.folder.path.lower().split("/")
-    roles = map(folder_names.role_of, steps)
+    roles = map(meanings.role_of, steps)
     return steps[-1].endswith("masks") or any(
         role in (FolderRole.MASKS, FolderRole.ANNOTATIONS) for role in roles
     )

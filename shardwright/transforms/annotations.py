@@ -20,7 +20,7 @@ from shardwright.transforms.census import Census
 from shardwright.transforms.chunks import Chunk
 from shardwright.transforms.companions import CompanionPlan, prepare_companions, read_companions
 from shardwright.transforms.frame_proofs import Proof, must_wait, proofs_of, with_proven_frames
-from shardwright.transforms.loose_coordinates import check_coordinates
+from shardwright.transforms.loose_coordinates import SHAPES, check_coordinates, with_shapes_moved
 from shardwright.transforms.masks import MaskCache, MaskOutcome, open_mask_cache, prepare_masks
 from shardwright.transforms.memory import ImageMemory
 
@@ -130,7 +130,10 @@ def _fitted(
 ) -> Sample:
     values = {feature: feature.fit_to_image(value, image, warnings) for feature, value in sample.annotations}
     objects_were_read = Objects in values and not plan.has_objects_field
-    check_coordinates(sample, image, plan.kept_fields, objects_were_read, warnings)
+    kept: Collection[str] = plan.kept_fields
+    if objects_were_read and SHAPES not in kept and (moved := with_shapes_moved(sample, image)):
+        sample, kept = moved, (*kept, SHAPES)
+    check_coordinates(sample, image, kept, objects_were_read, warnings)
     if plan.has_instance_masks and Objects in values:
         warnings[_NO_INSTANCE_MASK.format(sample.split)] += count_without_mask(values[Objects])
     if mask is not None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from shardwright.dataset import index, manifest
 from shardwright.dataset.sample import Sample
-from shardwright.private import publishable
+from shardwright.private import publishable_id
 from shardwright.transforms.ties import FREE, HashTable, as_array, hash_of, join_tables, ties_of
 
 
@@ -52,7 +52,8 @@ def _hashes_in(shard: index.Index) -> tuple[np.ndarray, np.ndarray]:
     ids, ties = [], []
     for sample_id, source, sha256 in zip(shard.ids(), shard.sources(), shard.rows["sha256"].tolist()):
         ids.append(hash_of(sample_id))
-        if (stored := publishable(sample_id, root="")) != sample_id:  # An absolute path, or a signed URL.
+        # An earlier release stored absolute paths and signed URLs as ids.
+        if (stored := publishable_id(sample_id, image="", root="")) != sample_id:
             ids += hash_of(stored), hash_of(source)
         ties += ties_of(sample_id, source, sha256)
     return as_array(ids), as_array(ties)

@@ -16,9 +16,8 @@ from shardwright.features.captions import Captions
 from shardwright.features.labels import Labels
 from shardwright.features.meta import Meta
 from shardwright.features.objects import Objects
-from shardwright.sources.parse.roles import Role
-from shardwright.sources.request import Request
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.fields.roles import Role
+from shardwright.sources.request import Request, build_command, choices
 from shardwright.transforms.census import Census, TakeCensus
 from shardwright.transforms.chunks import Chunk, JobTransform
 from shardwright.transforms.grouping import Regroup, bucket_count, bucket_of, by_bucket

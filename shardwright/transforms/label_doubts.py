@@ -7,8 +7,7 @@ from collections.abc import Collection, Mapping
 from shardwright.errors import DataError
 from shardwright.features.target import NO_NUMBER
 from shardwright.sources.files.names import lower_with_spaces
-from shardwright.sources.request import Request
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.request import Request, build_command, choices
 from shardwright.text import shorten
 
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,30})([.,][0-9]+)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
@@ -34,8 +33,8 @@ def refuse_measurements(counts: Mapping[str, int], field: str, request: Request)
         are_grades = len(numbers) <= _FEW_CLASSES and all(round(number, 1) == number for number in numbers)
         is_doubtful = are_rare or not are_grades
     if is_doubtful:
-        targets = (field.removeprefix("."), *request.target_fields)  # A tar's `.cls` goes by `cls`.
-        as_target = build_command(request, label_field=None, target_fields=targets)
+        targets = (field.removeprefix("."), *request.target_field)  # A tar's `.cls` goes by `cls`.
+        as_target = build_command(request, label_field=None, target_field=targets)
         raise DataError(
             f"the field {field!r} holds {len(numbers):,} different numbers, from {numbers[0]:g} to "
             f"{numbers[-1]:g}. As classes, they would be stored as their ranks."

@@ -10,10 +10,15 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from shardwright.dataset.sample import Sample
 from shardwright.errors import DataError
+from shardwright.features.meta import Meta
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.text import printable, shorten
+
+SHAPES = "shapes"
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _BOX = re.compile(r"(b|bnd|bounding)?box(es)?|[xy](min|max)|rect(angle)?s?|rois?|xywh|xyxy")
@@ -78,6 +83,20 @@ def check_coordinates(
             f"{_fault(sample, 'the field', names)}\n{_how_to_move(json.loads(sample.meta), names)}\n"
             f"To store them as they are, add --keep-field {_listed(names)}"
         )
+
+
+def with_shapes_moved(sample: Sample, image: ImageFacts) -> Sample | None:
+    """labelme's lines and loose points are `shapes` in `meta`. None if there are none to move."""
+    if image.is_unchanged or SHAPES not in sample.meta:
+        return None
+    fields = json.loads(sample.meta)
+    try:
+        for shape in fields[SHAPES]:
+            points = image.upright_view.map_points(np.array(shape["points"], float))
+            shape["points"] = points.round(3).tolist()
+    except (LookupError, TypeError, ValueError):
+        return None  # Another tool's field of that name is checked as any other is.
+    return sample._replace(meta=Meta.parse(fields))
 
 
 def _fault(sample: Sample, holder: str, names: list[str]) -> str:

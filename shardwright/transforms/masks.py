@@ -2,10 +2,13 @@
 
 import functools
 import hashlib
+import io
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from PIL import Image
 
 from shardwright import storage
 from shardwright.dataset.sample import Sample
@@ -14,8 +17,9 @@ from shardwright.features.class_changes import ClassChanges
 from shardwright.features.segmentation import Segmentation
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.mask_classes import MaskReading
-from shardwright.features.spatial.mask_reading import MaskFile
+from shardwright.features.spatial.mask_reading import ALL_GROUND, MaskFile
 from shardwright.features.spatial.masks import PreparedMask, prepare_mask
+from shardwright.geometry import SizeWH
 from shardwright.images.prepare import BYTES_PER_PIXEL
 from shardwright.images.recipe import BadImage
 from shardwright.images.tiff_pages import refuse_stack
@@ -65,6 +69,10 @@ def prepare_masks(
         mask = dict(sample.annotations).get(Segmentation)
         if isinstance(mask, PreparedMask):
             mask = mask.as_file(f"of {sample.source}")
+        elif mask is not None and mask.file == ALL_GROUND:
+            mask = mask._replace(
+                file=_zeros_as_png(image.upright_wh, mask.reading.by_colour), drawn_on="upright"
+            )
         if mask is not None:
             tasks.append(_MaskTask(position, _key_of(mask, image, sample.pack), mask, image))
 
@@ -81,6 +89,13 @@ def prepare_masks(
     for batch in missing.values():
         outcomes |= _prepare_batch(batch, masks)
     return outcomes
+
+
+@functools.lru_cache(maxsize=64)
+def _zeros_as_png(size_wh: SizeWH, in_colour: bool) -> bytes:
+    buffer = io.BytesIO()
+    Image.new("RGB" if in_colour else "L", size_wh).save(buffer, "PNG")
+    return buffer.getvalue()
 
 
 def _key_of(mask: MaskFile, image: ImageFacts, image_pack: str) -> bytes:

@@ -22,7 +22,7 @@ _NOTHING = b""  # A part and a task that give an empty chunk, so that even an em
 def scan_task(pickled_task: bytes, job: Job) -> Iterator[Chunk]:
     chunk = Chunk()
     scratch = storage.join(job.work, "scratch")
-    for found in job.source.found_in(pickle.loads(pickled_task), scratch) if pickled_task else ():
+    for found in job.source.read(pickle.loads(pickled_task), scratch) if pickled_task else ():
         if isinstance(found, Note):
             chunk.notes[found] += 1
         elif isinstance(found, Reject):
@@ -72,8 +72,8 @@ class ScanSource(JobTransform):
             | "Scan" >> beam.FlatMap(scan_task, self.job)
         )
         options, source = self.job.options, self.job.source
-        if isinstance(source, JoinedSources):
-            rows |= JoinSources(list(source.sources), self.job.workers)
+        if isinstance(source.reader, JoinedSources):
+            rows |= JoinSources(list(source.reader.plans), self.job.workers)
         if options.multi_label or options.objects_field or source.has_repeated_rows or source.caption_field:
             rows |= GatherRows(self.job)
         return rows | ApplyFixes(self.job) if has_fixes_to_check(self.job) else rows

@@ -17,7 +17,7 @@ from shardwright.errors import DataError, UsageError
 from shardwright.features import Feature
 from shardwright.job import Job
 from shardwright.options import Options
-from shardwright.sources.parse.roles import field_key
+from shardwright.sources.fields.roles import field_key
 from shardwright.transforms import shares, strata
 from shardwright.transforms.census import Census, TakeCensus
 from shardwright.transforms.chunks import Chunk, JobTransform

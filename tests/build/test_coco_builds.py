@@ -113,28 +113,28 @@ def test_boxes_follow_exif_whichever_picture_they_were_drawn_on_and_a_fix_decode
     entries = [
         ("upright.png", 6, (80, 40), [10, 5, 20, 10]),
         ("stored.png", 6, (40, 80), [5, 50, 10, 20]),
-        ("cannot_tell.png", 3, (80, 40), [10, 5, 20, 10]),
         ("far.png", 1, (80, 40), [10, 5, 900, 10]),
     ]
     write_coco(tmp_path / "in/a", entries)
+    write_coco(tmp_path / "in/c", [("cannot_tell.png", 3, (80, 40), [10, 5, 20, 10])])
     write_coco(
         tmp_path / "in/b",
         [("studio.png", 6, (40, 80), [10, 5, 20, 10])],
         info={"contributor": "Label Studio"},
     )
     summary = cli_json("build", tmp_path / "in", tmp_path, "--name", "pets", "--max-errors", 1)
-    names = ["a/upright.png", "a/stored.png", "a/cannot_tell.png", "b/studio.png"]
+    names = ["a/upright.png", "a/stored.png", "c/cannot_tell.png", "b/studio.png"]
     assert boxes_in(tmp_path / "pets/1.0.0") == {name: [UPRIGHT_BOX] for name in names}
     assert sum("--annotations-on" in text for text in summary["warnings"]) == 2
-    assert rejects_of(tmp_path / "pets/1.0.0")["a/far.png"].startswith("a/boxes.json, annotation 3: the box")
+    assert rejects_of(tmp_path / "pets/1.0.0")["a/far.png"].startswith("a/boxes.json, annotation 2: the box")
 
     entries[-1] = ("far.png", 1, (80, 40), [10, 5, 20, 10])
     write_coco(tmp_path / "in/a", entries)
     flags = ("--name", "pets", "--version", "1.0.1", "--annotations-on", "stored")
     summary = cli_json("build", tmp_path / "in", tmp_path, *flags)
     boxes = boxes_in(tmp_path / "pets/1.0.1")
-    assert (boxes["a/far.png"], boxes["a/cannot_tell.png"]) == ([UPRIGHT_BOX], [[50, 25, 70, 35]])
-    assert summary["PREPARED"] == 0
+    assert (boxes["a/far.png"], boxes["c/cannot_tell.png"]) == ([UPRIGHT_BOX], [[50, 25, 70, 35]])
+    assert summary["images_processed"] == 0
 
 
 def test_labelme_is_drawn_on_the_upright_photo_which_may_be_only_inside_the_file(tmp_path):

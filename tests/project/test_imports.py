@@ -14,10 +14,11 @@ BELOW = {
     "batching": [],
     "plugins": [],
     "label_files": [],
+    "private": [],
     "geometry": ["errors", "limits", "text", "machine", "sizes", "batching", "plugins"],
     "storage": ["errors", "limits", "text", "machine", "batching", "plugins"],
     "images": ["geometry", "storage"],
-    "features": ["images"],
+    "features": ["images", "private"],
     "dataset": ["features"],
     "outputs": ["dataset"],
     "sources": ["outputs", "label_files"],
@@ -75,7 +76,11 @@ def test_nothing_imports_a_kind_of_source_not_even_another_kind():
 
 @pytest.mark.parametrize(
     ("folder", "allowed"),
-    [("files", {"files", "request"}), ("parse", {"parse", "files", "request", "suggest"})],
+    [
+        ("files", {"files", "request"}),
+        ("parse", {"parse", "files"}),
+        ("fields", {"fields", "parse", "files", "request"}),
+    ],
 )
 def test_listing_and_parsing_know_nothing_of_kinds(folder, allowed):
     paths = (ROOT / "shardwright/sources" / folder).glob("*.py")

@@ -15,12 +15,12 @@ from shardwright.label_files import paths_in
 from shardwright.options import Options
 from shardwright.pipelines.arguments import resolve
 from shardwright.pipelines.jobs import request_for
-from shardwright.sources import Request, Source, detect
+from shardwright.sources import Plan, Request, detect
 from shardwright.sources.archives import OpenArchives
 
 
 class Scanned(NamedTuple):
-    source: Source
+    source: Plan
     samples: list[Sample]
     rejects: dict[str, str]
     notes: Counter
@@ -31,6 +31,10 @@ class Scanned(NamedTuple):
 
     def said(self, kind="warning"):
         return "\n".join(note.text for note in self.notes if note.kind == kind)
+
+    @property
+    def planned(self):
+        return "\n".join(f"{fact.topic}: {fact.text}" for fact in self.source.facts)
 
     @property
     def images(self):
@@ -57,7 +61,7 @@ def scan(tmp_path_factory):
         open_archives.enter_context(OpenArchives(lambda: scratch)).open_for(request, paths_in(labels))
         source = sent(detect(request))
         tasks = (task for part in source.parts() for task in source.tasks(sent(part)))
-        found = [item for task in tasks for item in source.found_in(sent(task), scratch)]
+        found = [item for task in tasks for item in source.read(sent(task), scratch)]
         return Scanned(
             source,
             [item for item in found if isinstance(item, Sample)],

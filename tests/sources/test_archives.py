@@ -154,19 +154,24 @@ def test_a_tar_with_two_readings_names_both(scan, scan_suggested, tmp_path, name
 
 
 @pytest.mark.parametrize("flavour", ["tar", "tar.gz"])
-def test_a_tar_for_each_class_is_never_unlabelled_in_silence(scan, scan_suggested, tmp_path, flavour):
+def test_imagenets_tars_are_its_classes(scan, tmp_path, flavour):
     classes = ["n01440764", "n01443537"]
     (tmp_path / "train").mkdir()
     for name in classes:
         tar_of(tmp_path / f"train/{name}.tar", [(f"{name}_1.JPEG", PNG + name.encode())])
-    assert "may be classes" in scan(tmp_path / "train").said()
     path = pack(tmp_path / "train", flavour)
-    with pytest.raises(DataError, match=r"n01440764\.tar") as error:
-        scan(path)
-    as_classes, unlabelled = scan_suggested(error.value)
-    assert as_classes.rows == [("train", f"{name}/{name}_1.JPEG", name) for name in classes]
-    assert sorted(scan(path, kind="folders").images) == [PNG + name.encode() for name in classes]
-    assert unlabelled.rows == [("train", f"{name}_1", None) for name in classes]
+    for source in (tmp_path / "train", path):
+        assert scan(source).rows == [("train", f"{name}_1", name) for name in classes]
+    assert scan(path, kind="folders").rows == [("train", f"{name}/{name}_1.JPEG", name) for name in classes]
+
+
+def test_other_tars_with_names_of_their_own_may_be_classes(scan, scan_suggested, tmp_path):
+    for name in ("cat", "dog"):
+        tar_of(tmp_path / f"{name}.tar", [(f"{name[0]}.png", PNG)])
+    with pytest.raises(DataError, match=r"cat\.tar") as error:
+        scan(tmp_path)
+    labels = [[label for _, _, label in found.rows] for found in scan_suggested(error.value)]
+    assert labels == [["cat", "dog"], [None, None]]
 
 
 def test_a_link_out_of_an_archive_is_a_bad_sample(scan, tmp_path):

@@ -50,7 +50,9 @@ def test_a_messy_table_builds_what_a_clean_one_does(tmp_path):
     )
     first = cli_json("build", tmp_path / "in", tmp_path / "a", "--labels", clean, "--max-errors", 2)
     put(tmp_path / "in/labels.csv", messy.encode("cp1252"))
-    second = cli_json("build", tmp_path / "in", tmp_path / "b", "--max-errors", 2)
+    second = cli_json(
+        "build", tmp_path / "in", tmp_path / "b", "--max-errors", 2, "--encoding", "windows-1252"
+    )
     assert (first["digest"], first["classes"]) == (second["digest"], ["b", "é"])
     rejected = (tmp_path / "b/in/1.0.0/rejected.jsonl").read_text().splitlines()
     assert [json.loads(line)["source"] for line in rejected] == ["x/3.jpg", "x/caf\\xe9.jpg"]

@@ -11,6 +11,7 @@ from support import encoded, picture, put, real_data
 from shardwright.errors import DataError, ShardwrightError, UsageError
 from shardwright.features.captions import Captions
 from shardwright.features.objects import Objects
+from shardwright.sources.files.text import TextFile
 from shardwright.sources.parse import large_json
 
 PHOTO = encoded(picture(0, (80, 40)), "JPEG")
@@ -91,14 +92,14 @@ def test_the_official_layout_joins_instances_keypoints_and_captions(official, sc
         [50, 20, 2, 30, 20, 1],
     ]
     assert sample.features()[Captions] == ("Of val2017.",)
-    assert "stuff_val2017.json was not read" in found.said() and "panoptic_val2017.json" in found.said()
+    assert "stuff_val2017.json was not read" in found.planned and "panoptic_val2017.json" in found.planned
 
 
 def test_a_split_whose_images_were_not_downloaded_takes_no_others(official, scan):
     shutil.rmtree(official / "train2017")
     found = scan(official)
     assert counts(found) == {"val": (2, 3), "test": (1, 0)}
-    assert "instances_train2017.json was not read: its images were not found" in found.said()
+    assert "instances_train2017.json was not read: its images were not found" in found.planned
 
 
 @pytest.mark.parametrize("form", ["zip", "gztar"])
@@ -156,8 +157,8 @@ def test_two_files_for_the_same_images_need_a_choice(tmp_path, scan, scan_sugges
 
 
 def test_two_folders_with_the_same_names_need_a_choice(tmp_path, scan, scan_suggested):
-    tree(tmp_path, {"x.json": coco(), "left/a.jpg": PHOTO, "right/a.jpg": PHOTO})
-    with pytest.raises(DataError, match="in several folders") as error:
+    tree(tmp_path, {"x.json": coco(), "left/a.jpg": PHOTO, "right/a.jpg": PHOTO + b" "})
+    with pytest.raises(DataError, match="found both as left/PATH and as right/PATH") as error:
         scan(tmp_path)
     paths = [found.samples[0].image.path for found in scan_suggested(str(error.value))]
     assert paths == [str(tmp_path / "left/a.jpg"), str(tmp_path / "right/a.jpg")]
@@ -166,14 +167,14 @@ def test_two_folders_with_the_same_names_need_a_choice(tmp_path, scan, scan_sugg
 def test_a_file_that_the_splits_divide_is_left_out(tmp_path, scan):
     files = {"all.json": coco(["a.jpg", "b.jpg"]), "train.json": coco(["a.jpg"]), "val.json": coco(["b.jpg"])}
     found = scan(tree(tmp_path, {**files, "images/a.jpg": PHOTO, "images/b.jpg": PHOTO}))
-    assert counts(found) == {"train": (1, 1), "val": (1, 1)} and "all.json was not read" in found.said()
+    assert counts(found) == {"train": (1, 1), "val": (1, 1)} and "all.json was not read" in found.planned
 
 
 def test_images_that_no_file_lists_are_accounted_for(tmp_path, scan):
     files = {"train/x.json": coco(), "train/a.jpg": PHOTO, "train/b.jpg": PHOTO, "test/c.jpg": PHOTO}
     found = scan(tree(tmp_path, files))
     assert found.rows == [("test", "c.jpg", None), ("train", "a.jpg", None)]
-    assert "in no COCO file" in found.said("counted warning") and "for test/" in found.said()
+    assert "in no COCO file" in found.said("counted warning")
 
 
 def test_class_folders_with_a_stray_file_stay_class_folders(tmp_path, scan):
@@ -183,8 +184,8 @@ def test_class_folders_with_a_stray_file_stay_class_folders(tmp_path, scan):
 
 def test_flags_that_choose_fields_are_refused(tmp_path, scan, scan_suggested):
     with pytest.raises(UsageError, match="do not apply") as error:
-        scan(lone(tmp_path, coco()), companions=("txt",))
-    assert [found.source.name for found in scan_suggested(str(error.value))] == ["coco", "folders"]
+        scan(lone(tmp_path, coco()), companion=("txt",))
+    assert [found.source.reader.name for found in scan_suggested(str(error.value))] == ["coco", "folders"]
 
 
 @pytest.mark.parametrize(
@@ -256,7 +257,7 @@ def test_files_that_number_their_classes_differently_are_joined_by_name(tmp_path
         "train": ("cat",),
         "val": ("dog",),
     }
-    assert "one name and several ids" in found.said()
+    assert "one name and several ids" in found.planned
 
 
 def test_categories_with_their_own_keypoints_share_one_list(tmp_path, scan):
@@ -283,7 +284,7 @@ def test_large_json_reads_what_the_standard_library_does(tmp_path, monkeypatch, 
     texts = ["".join(draw.choices(['"', "\\", "[", "}", "é", ", NaN,", '"a": ['], k=4)) for _ in range(12)]
     content = {"info": {"a": [1]}, "b": [{text: [text, [1.5]]} for text in texts], "x": texts[0], "a": texts}
     path = put(tmp_path / "x.json", json.dumps(content, indent=1, ensure_ascii=False).encode(encoding))
-    lists = large_json.LargeJson(str(path), "x.json", ("a", "b"))
+    lists = large_json.LargeJson(TextFile(str(path), "utf-8"), "x.json", ("a", "b"))
     assert (list(lists.items("a")), list(lists.items("b"))) == (content["a"], content["b"])
 
 
@@ -294,13 +295,13 @@ def test_large_json_reads_what_the_standard_library_does(tmp_path, monkeypatch, 
         (lambda: b'{"caption": "' + b"x" * (17 << 20) + b'"}]}', "larger than the limit of 16 MiB"),
         (lambda: b'{"id": 1', "cut short"),
         (lambda: b'{"id": 1}, {"id" 2}]}', 'at item 2 of "annotations"'),
-        (lambda: b'{"caption": "caf\xe9"}]}', "not valid JSON in UTF-8"),
+        (lambda: b'{"caption": "caf\xe9"}]}', "not text in UTF-8"),
         (lambda: b'], "annotations": []}', 'has "annotations" twice'),
     ],
 )
 def test_a_broken_file_is_refused_by_name(tmp_path, scan, rest, fault):
     start = b'{"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": ['
-    with pytest.raises(DataError, match=f"^boxes.json .*{fault}"):
+    with pytest.raises(DataError, match=f"boxes.json.*{fault}"):
         scan(lone(tmp_path, start + rest()))
 
 
@@ -320,14 +321,14 @@ def test_a_file_with_cocos_name_that_ends_before_its_lists_is_refused(
 
 
 @pytest.mark.parametrize("chunk_bytes", [1, 30, 1 << 18])
-@pytest.mark.parametrize("bad", [b'{"id" 2}', b'{"a": "caf\xe9"}', b'{"a": "\\ud800"}', b',{"id": 1}'])
+@pytest.mark.parametrize("bad", [b'{"id" 2}', b'{"a": "\\ud800"}', b',{"id": 1}'])
 def test_a_broken_item_is_named_in_whichever_block_it_lies(tmp_path, monkeypatch, chunk_bytes, bad):
     monkeypatch.setattr(large_json, "_CHUNK_BYTES", chunk_bytes)
     for position in range(1, 7):
         items = [bad if number == position else '{"é": [{}, 1]}'.encode() for number in range(1, 7)]
         path = put(tmp_path / "x.json", b'{"a": [' + b", ".join(items) + b"]}")
         with pytest.raises(DataError, match=f'at item {position} of "a"'):
-            list(large_json.LargeJson(str(path), "x.json", ("a",)).items("a"))
+            list(large_json.LargeJson(TextFile(str(path), "utf-8"), "x.json", ("a",)).items("a"))
 
 
 def test_no_damage_to_a_file_crashes_the_scan(tmp_path, scan):

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import shlex
 import tarfile
 
 import numpy as np
@@ -194,7 +195,7 @@ def test_tfds_class_names_are_taken_to_the_letter(scan, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["records", "tar", "arrays"])
-def test_labels_that_seem_to_start_at_1_give_a_warning(scan, tmp_path, kind):
+def test_labels_that_seem_to_start_at_1_stop_the_build(scan, tmp_path, kind):
     put(tmp_path / "classes.txt", "dog\ncat\n")
     if kind == "records":
         put(tmp_path / "a.tfrecord", labelled(1, 2))
@@ -202,8 +203,8 @@ def test_labels_that_seem_to_start_at_1_give_a_warning(scan, tmp_path, kind):
         tar(tmp_path / "a.tar", {"a.png": PNG, "a.cls": b"1", "b.png": PNG, "b.cls": b"2"})
     else:
         np.savez(tmp_path / "a.npz", x=IMAGES[:2], y=[1, 2], classes=["dog", "cat"])
-    found = scan(tmp_path)
-    assert len(found.rejects) == 1 and "start at 1" in found.said()
+    with pytest.raises(DataError, match="start at 1"):
+        scan(tmp_path)
 
 
 def test_a_list_of_classes_may_lie_in_the_shards_own_folders(scan, tmp_path):
@@ -246,9 +247,10 @@ def test_a_bare_index_does_not_become_a_class_among_names(scan, tmp_path):
 
 def test_tars_say_what_they_did_not_take_for_a_label_or_a_split(scan, tmp_path):
     members = {"val/a.png": PNG, "val/a.json": b'{"species": "cat"}', ".git/a..b.png": PNG}
-    found = scan(tar(tmp_path / "a.tar", members))
-    assert found.rows == [("train", "val/a", None)]
-    assert "'species'" in found.said() and "not classes or splits" in found.said()
+    with pytest.raises(DataError, match="--label-field species"):
+        scan(tar(tmp_path / "a.tar", members))
+    found = scan(tmp_path / "a.tar", label_field="none")
+    assert found.rows == [("train", "val/a", None)] and "not classes or splits" in found.said()
     assert not scan(tar(tmp_path / "val.tar", members), label_field="species").said()
 
 
@@ -260,8 +262,8 @@ def test_an_archive_of_another_kind_of_source_is_read_as_its_folder(scan, tmp_pa
 
 
 @pytest.mark.parametrize("ending", ["tar", "tfrecord", "npz"])
-def test_a_file_that_names_no_split_beside_one_that_does(scan, tmp_path, ending):
-    for name in ("holdout", "train"):
+def test_a_file_that_names_no_split_beside_train_stops_the_build(scan, scan_suggested, tmp_path, ending):
+    for name in ("holdout", "train_val", "extra", "train"):
         path = tmp_path / f"{name}.{ending}"
         if ending == "tar":
             tar(path, {f"{name}.png": PNG, f"{name}.cls": b"0"})
@@ -269,7 +271,15 @@ def test_a_file_that_names_no_split_beside_one_that_does(scan, tmp_path, ending)
             np.savez(path, x=IMAGES, y=range(4))
         else:
             put(path, labelled(0))
-        assert (f"holdout.{ending}" in scan(tmp_path).said()) == (name == "train")
+        if name == "extra":
+            assert {sample.split for sample in scan(tmp_path).samples} == {"holdout", "trainval", "train"}
+    with pytest.raises(DataError, match=rf"extra\.{ending} names no split") as error:
+        scan(tmp_path)
+    [found] = scan_suggested(error.value)
+    assert {sample.source.partition(".")[0] for sample in found.samples} == {"holdout", "train_val", "train"}
+    assert any(
+        sample.source.startswith("extra") for sample in scan(tmp_path, kind=found.source.reader.name).samples
+    )
 
 
 @pytest.mark.parametrize(
@@ -281,11 +291,12 @@ def test_the_split_in_a_name_like_those_of_tfds(scan, tmp_path, name, split):
     assert scan(tmp_path).samples[0].split == split
 
 
-def test_a_gap_in_numbered_shards_gives_a_warning(scan, tmp_path):
+def test_a_gap_in_numbered_shards_stops_the_build_unless_they_are_named(scan, tmp_path):
     for name in ("train-00000-of-00003", "train-00002-of-00003", "val-00001-of-00001"):
         put(tmp_path / name, labelled(0))
-    assert scan(tmp_path).said().count("Only") == 1
-    assert "2 of the 3 files train-*-of-00003" in scan(tmp_path).said()
+    with pytest.raises(DataError, match=r"lacks 1 of the 3 files train-\*-of-00003") as error:
+        scan(tmp_path)
+    assert len(scan(shlex.split(str(error.value).rpartition("SOURCE: ")[2])[0]).samples) == 2
     assert not scan(tmp_path / "train-00000-of-00003").said()
 
 
@@ -319,7 +330,8 @@ def test_arrays_whose_lists_of_classes_differ(scan, tmp_path):
 
 def test_arrays_saved_with_no_names(scan, tmp_path):
     np.savez(tmp_path / "a.npz", IMAGES, [3, 4, 5, 6])
-    assert "--label-field" in scan(tmp_path).said()
+    with pytest.raises(DataError, match="--label-field arr_1"):
+        scan(tmp_path)
     assert labels(scan(tmp_path, label_field="arr_1")) == ["3", "4", "5", "6"]
 
 
@@ -365,7 +377,7 @@ def test_our_own_output_builds_again_into_the_same_samples(scan, tmp_path):
     def content(found):
         return sorted(zip([(*s[:3], s.meta) for s in found.samples], found.images, found.companions))
 
-    expected = content(scan(tmp_path / "in", companions=("mask.png",)))
+    expected = content(scan(tmp_path / "in", companion=("mask.png",)))
     for path in ("out", "out/d/1.0.0", "out/d/1.0.0/webdataset"):
         found = scan(tmp_path / path)
         assert content(found) == expected and found.source.classes == ("b", "unused", "a")
@@ -376,7 +388,8 @@ def test_our_own_output_builds_again_into_the_same_samples(scan, tmp_path):
     )
     assert first == second and len(first) == 2
     (tmp_path / "out/d/1.0.0/webdataset/d-holdout-000000.tar").unlink()
-    assert "d-holdout-000000.tar" in scan(tmp_path / "out/d/1.0.0/webdataset").said()
+    with pytest.raises(DataError, match=r"lacks d-holdout-000000\.tar"):
+        scan(tmp_path / "out/d/1.0.0/webdataset")
 
 
 COMPARE = """

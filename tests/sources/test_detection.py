@@ -118,7 +118,12 @@ def test_a_tree_with_one_reading(scan, tmp_path, files, expected):
         (
             "train/good/1.jpg test/{good,bent}/1.jpg ground_truth/bent/1_mask.png",
             "what kind of file",
-            ["test: -; train: -", "test: bent good; train: good", "train: ground_truth test train"],
+            [
+                "test: -; train: -",
+                "test: -; train: -",
+                "test: bent good; train: good",
+                "train: ground_truth test train",
+            ],
         ),
     ],
 )
@@ -194,22 +199,16 @@ def test_a_pattern_is_not_ignored_by_a_kind_with_its_own_labels(scan, scan_sugge
     assert list(map(summary, scan_suggested(error.value))) == ["train: a b", "train: cat dog"]
 
 
-@pytest.mark.parametrize(
-    "name, content, advice",
-    [
-        ("a/b/c/answers.csv", "x,y", "give it with --labels"),
-        ("stuff.txt", "cat/1.jpg 0\ndog/1.jpg 1\n".encode("utf-16"), "give it with --labels"),
-        ("imagelabels.mat", "MATLAB", "save them as CSV and give that with --labels"),
-    ],
-)
-def test_a_file_that_may_hold_labels_is_named(scan, tmp_path, name, content, advice):
+@pytest.mark.parametrize(("name", "content"), [("a/b/c/answers.csv", "x,y"), ("imagelabels.mat", "MATLAB")])
+def test_a_file_that_may_hold_labels_is_named_in_the_plan(scan, tmp_path, name, content):
     put(tree(tmp_path, PETS) / name, content)
-    assert scan(tmp_path).said() == f"If {name} holds the labels, {advice}. It was not used."
+    assert f"not read: {name}" in scan(tmp_path).planned
 
 
 def test_a_label_file_is_named_in_a_folder_too_large_to_survey(scan, tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "_ENTRIES_OF_THE_ROOT", 3)
-    assert "If truth.csv holds the labels" in scan(tree(tmp_path, "{1..40}.jpg truth.csv")).said()
+    with pytest.raises(DataError, match=r"truth\.csv is named as a file of labels"):
+        scan(tree(tmp_path, "{1..40}.jpg truth.csv"))
 
 
 def test_detached_sidecars_are_seen_through_a_wrapper(scan, tmp_path):

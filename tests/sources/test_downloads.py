@@ -36,7 +36,7 @@ WAYS_TO_SAVE = {
     "empty rows": lambda labels: "".join(f"{labels.separator * 2}\n{line}\n" for line in lines_of(labels)),
     "title": lambda labels: "Exported by the lab\n\n" + as_shipped(labels),
     "short title": lambda labels: "Our data\n" + as_shipped(labels),
-    "title in Windows-1252": lambda labels: ("Données, 2019\n" + as_shipped(labels)).encode("cp1252"),
+    "title with a comma": lambda labels: "Données, 2019\n" + as_shipped(labels),
     "remark": lambda labels: "#Image CLASS-ID SPECIES BREED\n" + as_shipped(labels),
     "quotes": lambda labels: "".join('"' + row.replace(" ", '","') + '"\n' for row in labels.rows),
 }

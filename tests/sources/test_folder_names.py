@@ -1,6 +1,6 @@
 import pytest
 
-from shardwright.sources.files.folder_names import FolderRole, role_of, splits_among
+from shardwright.sources.files.meanings import FolderRole, role_of, splits_among
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import os
 import shutil
 
 import pytest
-from support import encoded, picture, put, run_python, sidecar_folders
+from support import encoded, flags_for, picture, put, run_python, sidecar_folders
 
 from shardwright import storage
 from shardwright.dataset.sample import Note
@@ -56,12 +56,11 @@ def test_dotted_names_keep_their_own_files(scan, tmp_path):
     touch(tmp_path, "a 2.jpg", "a 2.0.jpg", "a 2.0.TXT", "a 2.mask.png", "a 2.1.txt")
     put(tmp_path / "a 2.json", '{"label": "x"}')
     put(tmp_path / "a 2.0.json", '{"Label": "y", "z": NaN, "a": 1}')
-    found = scan(tmp_path, companions=("mask.png",))
+    found = scan(tmp_path, companion=("mask.png",))
     assert {s.id: (s.label, s.meta, files) for s, files in zip(found.samples, found.companions)} == {
         "a 2.jpg": ("x", "", {"mask.png": b"a 2.mask.png"}),
         "a 2.0.jpg": ("y", '{"a":1,"z":null}', {"txt": b"a 2.0.TXT"}),
     }
-    assert "--companion mask.png" in scan(tmp_path).said()
 
 
 @pytest.mark.parametrize("stem", ["{:04d}", "img.{:04d}"])
@@ -84,9 +83,7 @@ def test_a_copied_tree_reads_its_own_files(scan, tmp_path):
 def test_a_sidecar_in_any_encoding(scan, tmp_path, encoding):
     text = '{\r\n"ID": "007", "Image Path": "C:\\\\x\\\\1.jpg", "label": 3, "Label Name": " Café "}'
     put(touch(tmp_path, "1.jpg") / "1.json", text.encode(encoding))
-    found = scan(tmp_path)
-    assert found.rows == [("train", "007", "Café")]
-    assert ("Windows-1252" in found.said()) == (encoding == "cp1252")
+    assert scan(tmp_path, **flags_for(encoding)).rows == [("train", "007", "Café")]
 
 
 def test_each_bad_sidecar_is_one_reject_and_does_not_fool_detection(scan, tmp_path):
@@ -176,7 +173,7 @@ print(json.dumps([*{"tensorflow", "tensorflow_datasets", "torch", "apache_beam"}
 def test_companions_travel_when_the_sidecar_lies_in_another_folder(tmp_path):
     touch(tmp_path, "images/1.jpg", "images/1.txt", "images/1.mask.png")
     put(tmp_path / "annotations/1.json", json.dumps({"image_path": "../images/1.jpg", "label": "cat"}))
-    source = detect(Request(str(tmp_path), companions=("mask.png",)))
+    source = detect(Request(str(tmp_path), companion=("mask.png",)))
     tasks = [task for part in source.parts() for task in source.tasks(part)]
     [sample] = [found for task in tasks for found in source.read(task, "") if not isinstance(found, Note)]
     assert [companion[0] for companion in sample.companions] == ["mask.png", "txt"]

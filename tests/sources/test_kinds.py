@@ -148,7 +148,7 @@ def test_a_kind_wins_its_example_and_reads_it_the_same_twice(scan, tmp_path, nam
     [(kind, claim)] = best_claims(Survey(Request(str(tmp_path)))).items()
     assert kind is KINDS[name] and claim.rank <= kind.best_rank and kind.looks_for
     found = scan(tmp_path)
-    assert type(found.source) is kind and found.source.kind
+    assert type(found.source.reader) is kind and found.source.kind
     assert found.source.reason == claim.reason and len(claim.reason.splitlines()) == 1
     assert images and sorted(found.images) == sorted(images) and not found.rejects
     again = scan(tmp_path)
@@ -162,11 +162,11 @@ def test_a_kind_wins_its_example_and_reads_it_the_same_twice(scan, tmp_path, nam
 def test_the_stronger_evidence_wins(tmp_path):
     for name in ("folders", "sidecars", "table"):
         EXAMPLES[name](tmp_path / "images")
-        assert detect(Request(str(tmp_path / "images"))).name == name
+        assert detect(Request(str(tmp_path / "images"))).reader.name == name
     (tmp_path / "packed").mkdir()
     for name in ("arrays", "tars", "cifar", "tfrecords", "tfds"):
         EXAMPLES[name](tmp_path / "packed")
-        assert detect(Request(str(tmp_path / "packed"))).name == name
+        assert detect(Request(str(tmp_path / "packed"))).reader.name == name
 
 
 def test_an_unclaimed_source_is_told_of_every_kind(tmp_path):
@@ -179,10 +179,14 @@ def test_a_kind_defined_anywhere_is_asked_and_a_tie_names_both_readings(tmp_path
     code = """
 import json, sys
 from shardwright.errors import DataError
-from shardwright.sources import Claim, Rank, Request, Source, detect
+from shardwright.sources import Claim, Kind, Plan, Rank, Request, detect
 
-class Toy(Source):
+class Toy(Kind):
     name = "toy"
+
+    @classmethod
+    def plan(cls, survey, claim):
+        return Plan("toy", cls())
 
     @classmethod
     def probe(cls, survey):
@@ -249,7 +253,7 @@ def test_a_kind_is_seen_through_the_folders_that_unzipping_leaves(scan, tmp_path
     put(tmp_path / "README.txt", "Thank you")
     put(tmp_path / "__MACOSX/archive (1)/._1.png", "")
     plain, wrapped = scan(inner), scan(tmp_path)
-    assert type(wrapped.source) is type(plain.source) and not wrapped.rejects
+    assert type(wrapped.source.reader) is type(plain.source.reader) and not wrapped.rejects
     assert wrapped.images == plain.images and wrapped.source.classes == plain.source.classes
     assert [(s.split, s.label, s.annotations) for s in wrapped.samples] == [
         (s.split, s.label, s.annotations) for s in plain.samples

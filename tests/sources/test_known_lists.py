@@ -117,7 +117,7 @@ def make_tree(rng, place):
         put(root / image.path, image.path.encode())
     separator = rng.choice([",", ";", "\t", " "])
     line_end = rng.choice(["\n", "\r\n", "\n\n"])
-    encoding = rng.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16", "cp1252"])
+    encoding = rng.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16", "utf-32"])
     title = rng.choice(["", "", f"Exported by the lab{line_end}"])
     case = rng.choice([str, str, str.upper, str.title])
     for path, rows in make_files(rng, way, images).items():
@@ -182,7 +182,7 @@ FLAGS = [
     {"multi_label": True},
     {"label_field": "a"},
     {"label_separator": " ", "multi_label": True},
-    {"target_fields": ("label",)},
+    {"target_field": ("label",)},
 ]
 
 

@@ -4,12 +4,14 @@ import base64
 import json
 import shutil
 
+import annotated_sources
 import numpy as np
 import pytest
 from damage import damaged
 from painted import png
 from support import encoded, picture, put, real_data
 
+import shardwright
 from shardwright.errors import ShardwrightError
 from shardwright.features.objects import Objects
 
@@ -145,3 +147,12 @@ def test_a_real_set_has_its_published_counts(scan):
     found = scan(real_data("annotated/labelme/nuts"))
     classes = [name for sample in found.samples for name in sample.features()[Objects].classes]
     assert (len(found.samples), len(classes), len(set(classes))) == (3, 27, 3) and not found.notes
+
+
+def test_lines_follow_a_resize(tmp_path):
+    line = {"label": "edge", "shape_type": "line", "points": [[8, 12], [40, 36]]}
+    put(tmp_path / "raw/0.jpg", annotated_sources.photo(0))
+    put(tmp_path / "raw/0.json", annotated_sources.labelme_file("0.jpg", line))
+    shardwright.build(tmp_path / "raw", tmp_path / "out", resize="32x32")
+    [shape] = shardwright.open(tmp_path / "out/raw", fields=["meta"])[0]["meta"]["shapes"]
+    assert shape["points"] == [[4, 10], [20, 22]]  # Halved, and 4 rows of padding above.

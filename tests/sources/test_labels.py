@@ -16,8 +16,8 @@ from shardwright.features.target import Target
 from shardwright.outputs.wire import example, framing
 from shardwright.outputs.wire.example import ListType, ValueList
 from shardwright.sources import Request
-from shardwright.sources.parse.labels import read_labels
-from shardwright.sources.parse.roles import Roles
+from shardwright.sources.fields.labels import read_labels
+from shardwright.sources.fields.roles import Roles
 
 PNG = encoded(picture(0), "PNG")
 
@@ -137,16 +137,16 @@ def test_a_target_takes_the_place_of_the_label(scan, tmp_path, write):
         tmp_path,
         [{"label": "a", "age": 77, "pose": [0.5, -1.0]}, {"label": "b", "age": 3, "pose": [2.0, 0.25]}],
     )
-    found = scan(tmp_path, target_fields=("age", "pose"))
+    found = scan(tmp_path, target_field=("age", "pose"))
     assert values(found, Target) == [
         {"age": 77, "pose_0": 0.5, "pose_1": -1},
         {"age": 3, "pose_0": 2, "pose_1": 0.25},
     ]
     assert single(found) == [None, None] and not found.said()
     assert sorted(sample.meta for sample in found.samples) == ['{"label":"a"}', '{"label":"b"}']
-    assert single(scan(tmp_path, target_fields=("age",), label_field="label")) == ["a", "b"]
+    assert single(scan(tmp_path, target_field=("age",), label_field="label")) == ["a", "b"]
     with pytest.raises(UsageError, match="--target-field size: no such field"):
-        scan(tmp_path, target_fields=("size",))
+        scan(tmp_path, target_field=("size",))
 
 
 @each_kind
@@ -184,7 +184,7 @@ def test_minus_one_beside_zero_is_not_taken_for_no(scan, tmp_path):
     csv_table(tmp_path, [{"edema": -1, "fracture": 0, "mass": 1}])
     with pytest.raises(DataError, match="unsure"):
         scan(tmp_path, multi_label=True)
-    assert values(scan(tmp_path, target_fields=("edema",)), Target) == [{"edema": -1}]
+    assert values(scan(tmp_path, target_field=("edema",)), Target) == [{"edema": -1}]
 
 
 def test_a_field_may_have_a_comma_in_its_name(scan, tmp_path):
@@ -197,7 +197,7 @@ def test_a_number_in_text_offers_a_target_and_a_missing_one_is_none(scan, tmp_pa
     with pytest.raises(DataError, match="--target-field age"):
         scan(tmp_path)
     csv_table(tmp_path, [{"age": "4,5"}, {"age": "NA"}, {"age": "old"}])
-    found = scan(tmp_path, target_fields=("age",))
+    found = scan(tmp_path, target_field=("age",))
     assert values(found, Target) == [{"age": 4.5}, None] and "'old'" in found.rejects["labels.csv"]
 
 
@@ -206,7 +206,7 @@ def test_a_cls_file_may_hold_several_labels_or_a_number(scan, tmp_path):
     put(tmp_path / "classes.txt", "sea\nsky\nboat\n")
     assert values(scan(tmp_path, multi_label=True), Labels) == [("boat", "sea"), ("sky",)]
     write_tar(tmp_path / "a.tar", {"0.png": PNG, "0.cls": b"1.5"})
-    found = scan(tmp_path, target_fields=("cls",))
+    found = scan(tmp_path, target_field=("cls",))
     assert (values(found, Target), single(found)) == ([{"cls": 1.5}], [None])
 
 
@@ -220,7 +220,7 @@ def test_arrays_name_their_multi_hot_places_and_their_padded_indexes(scan, tmp_p
 def test_cifar_refuses_a_target(scan, tmp_path):
     put(tmp_path / "data_batch_1.bin", bytes(3073))
     with pytest.raises(UsageError, match="--target-field does not apply"):
-        scan(tmp_path, target_fields=("label",))
+        scan(tmp_path, target_field=("label",))
 
 
 PREPARE = """
@@ -250,11 +250,12 @@ print(0)
 def test_what_stock_tfds_prepared(scan, tmp_path):
     run_python(PREPARE, tmp_path)
     for folder in (tmp_path / "tfrecord", tmp_path / "array_record"):
-        assert "'tags', add --multi-label" in scan(folder).said()
+        with pytest.raises(DataError, match="--label-field tags --multi-label"):
+            scan(folder)
         found = scan(folder, multi_label=True)
         assert values(found, Labels) == [("boat", "sea"), ("sky",), ()]
         assert found.source.classes == ("sea", "sky", "boat")
-        found = scan(folder, multi_label=True, label_field="is/bald,is/old", target_fields=("age",))
+        found = scan(folder, multi_label=True, label_field="is/bald,is/old", target_field=("age",))
         assert values(found, Labels) == [("is/bald", "is/old"), ("is/old",), ()]
         assert values(found, Target) == [{"age": 0.5}, {"age": 1.5}, {"age": 2.5}]
         assert values(scan(folder, multi_label=True, label_field="hot"), Labels) == [("0", "2"), ("1",), ()]
@@ -263,7 +264,7 @@ def test_what_stock_tfds_prepared(scan, tmp_path):
 @settings(max_examples=300)
 @given(st.text("[]'\", 01.-e\\{}()ab\0", max_size=12), st.booleans())
 def test_any_cell_gives_values_or_a_fault_of_ours(cell, in_brackets):
-    request = Request("", multi_label=True, target_fields=("t",))
+    request = Request("", multi_label=True, target_field=("t",))
     for roles in (Roles(label="t"), Roles(targets=("t",))):
         try:
             read = read_labels({"t": f"[{cell}]" if in_brackets else cell}, roles, request, "here")

@@ -61,9 +61,9 @@ def test_json_may_list_the_images_of_each_class_or_split(scan, tmp_path):
     assert truth_of(scan(tmp_path, labels=("s.json",))) == download.truth
 
 
-def test_numbers_beside_class_folders_are_indexes_and_a_warning_says_so(scan, tmp_path):
+def test_numbers_beside_class_folders_are_indexes_and_the_plan_says_so(scan, tmp_path):
     found = scan(tree(tmp_path, IMAGENET, val_txt="val/v0.JPEG 1\nval/v1.JPEG 0\n"), labels=("val.txt",))
-    assert truth_of(found) == IMAGENET and "read as indexes" in found.said()
+    assert truth_of(found) == IMAGENET and "are indexes into" in found.planned
 
 
 def test_numbers_from_1_need_a_list_of_classes(scan, tmp_path):
@@ -84,9 +84,9 @@ def test_labels_that_are_not_trains_folders_are_refused(scan, scan_suggested, tm
 
 def test_labels_alone_go_to_a_folders_images_in_sorted_order_only_when_asked(scan, tmp_path):
     tree(tmp_path, IMAGENET, val_synset_labels_txt="n02\r\n\r\nn01\r\n")
-    assert "If val_synset_labels.txt holds the labels, give it with --labels" in scan(tmp_path).said()
+    assert "not read: val_synset_labels.txt" in scan(tmp_path).planned
     found = scan(tmp_path, labels=("val_synset_labels.txt",))
-    assert truth_of(found) == IMAGENET and "sorted by name" in found.said()
+    assert truth_of(found) == IMAGENET and "sorted by name" in found.planned
 
 
 @pytest.mark.parametrize("images", [["a1.jpg", "a2.jpg", "a3.jpg"], ["a2.jpg", "a10.jpg"]])
@@ -102,7 +102,9 @@ def test_a_test_list_of_zeros_is_doubted(scan, tmp_path, count, label):
     found = scan(tree(tmp_path, ["a.jpg", "b.jpg", *tests], train_txt="a.jpg 0\nb.jpg 1\n", test_txt=rows))
     train = {"a.jpg": ("train", "0"), "b.jpg": ("train", "1")}
     assert truth_of(found) == train | dict.fromkeys(tests, ("test", label))
-    assert "'unknown'" in found.said() and not any(sample.meta for sample in found.samples)
+    assert ("'unknown'" in found.planned) == (label is None) and not any(
+        sample.meta for sample in found.samples
+    )
 
 
 def test_each_set_of_lists_has_its_command(scan, scan_suggested, tmp_path):
@@ -128,11 +130,9 @@ def test_lists_of_two_levels_of_folders_have_a_command_for_each(scan, scan_sugge
     assert by_month == {path: (split, month) for path, (split, month, _) in images.items()}
 
 
-def test_a_column_of_splits_by_another_name_is_offered(scan, scan_suggested, tmp_path):
+def test_a_column_of_splits_by_another_name_gives_the_splits(scan, tmp_path):
     rows = "".join(f"{path},{label},{split}\n" for path, (split, label) in PETS.items())
-    found = scan(tree(tmp_path, PETS, data_csv="path,label,subset\n" + rows))
-    assert truth_of(found) == in_train(PETS)
-    assert list(map(truth_of, scan_suggested(found.said()))) == [PETS]
+    assert truth_of(scan(tree(tmp_path, PETS, data_csv="path,label,subset\n" + rows))) == PETS
     with pytest.raises(UsageError, match="--split-field"):
         scan(tmp_path, kind="folders", split_field="subset")
 

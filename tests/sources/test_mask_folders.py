@@ -67,7 +67,7 @@ def test_folders_of_classes_named_mask_stay_classes(scan, tmp_path):
 def test_two_folders_of_masks_are_refused_with_a_command_for_each(scan, scan_suggested, tmp_path):
     write(tmp_path, {"images/a.jpg": "masks/a.png"})
     put(tmp_path / "labels/a.png", MASK)
-    with pytest.raises(DataError, match="several folders have masks") as error:
+    with pytest.raises(DataError, match="several masks") as error:
         scan(tmp_path)
     assert [pairs_in(found) for found in scan_suggested(error.value)] == [
         {"images/a.jpg": "labels/a.png"},

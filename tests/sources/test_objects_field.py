@@ -16,9 +16,9 @@ import shardwright as sw
 from shardwright.errors import BadRow, DataError, UsageError
 from shardwright.features.objects import Objects
 from shardwright.sources import Request
-from shardwright.sources.parse.boxes import FORMATS
-from shardwright.sources.parse.objects import read_objects
-from shardwright.sources.parse.roles import Roles
+from shardwright.sources.fields.boxes import FORMATS
+from shardwright.sources.fields.objects import read_objects
+from shardwright.sources.fields.roles import Roles
 from shardwright.transforms.chunks import Chunk
 from shardwright.transforms.gather import gather_rows
 
@@ -108,10 +108,12 @@ def test_each_layout_and_format_gives_the_same_boxes(scan, tmp_path, write, layo
 
 
 @pytest.mark.parametrize("write", [sidecars, json_lines, parquet_images])
-def test_without_the_flag_boxes_stay_in_meta(scan, tmp_path, write):
+def test_boxes_stay_in_meta_only_where_a_flag_says_so(scan, tmp_path, write):
     records = records_of(parallel_lists, "xywh")
     write(tmp_path, records)
-    samples = sorted(scan(tmp_path).samples, key=lambda sample: sample.id)
+    with pytest.raises(DataError, match=r"(?s)--objects-field objects.*--keep-field objects"):
+        scan(tmp_path)
+    samples = sorted(scan(tmp_path, keep_field=("objects",)).samples, key=lambda sample: sample.id)
     assert [json.loads(s.meta) for s in samples] == records and not any(s.annotations for s in samples)
 
 
@@ -222,8 +224,9 @@ def test_what_stock_tfds_prepared(scan, tmp_path):
     boxes = [[(name, written(box, "rel_yxyx")) for name, box in objects] for objects in TRUTH]
     run_python(PREPARE, tmp_path, json.dumps(boxes))
     for folder in (tmp_path / "tfrecord", tmp_path / "array_record"):
-        plain = scan(folder)
-        assert "add --objects-field" in plain.said() and "objects/bbox" in plain.samples[0].meta
+        with pytest.raises(DataError, match="--objects-field objects"):
+            scan(folder)
+        assert "objects/bbox" in scan(folder, label_field="none").samples[0].meta
         for flags in (
             {},
             {"box_format": "rel_yxyx"},
@@ -278,9 +281,9 @@ def test_boxes_in_rows_follow_a_turn_and_a_resize_onto_their_shapes(tmp_path):
 
 def test_a_resize_that_leaves_boxes_behind_names_the_flag(tmp_path):
     sidecars(tmp_path / "in", records_of(list_of_objects, "xyxy"))
-    built = cli_json("build", tmp_path / "in", tmp_path / "out", "--resize", 16, "--workers", 1)
-    [warning] = built["warnings"]
-    assert warning.startswith("2 images") and warning.endswith("--objects-field objects")
+    command = ("build", tmp_path / "in", tmp_path / "out", "--resize", 16, "--workers", 1)
+    assert "--objects-field objects" in cli(*command, status=1).stderr
+    built = cli_json(*command, "--keep-field", "objects")
     flags = ("--objects-field", "objects", "--box-format", "xyxy")
     for part in ("", "/webdataset"):
         assert (

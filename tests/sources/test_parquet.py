@@ -137,7 +137,7 @@ def test_a_column_with_an_unusual_name_is_not_dropped_in_silence(scan, tmp_path)
     write_parquet(tmp_path / "a.parquet", [{"image": image(0), "age": 31}])
     with pytest.raises(DataError, match="--target-field age"):
         scan(tmp_path)
-    [sample] = scan(tmp_path, target_fields=("age",)).samples
+    [sample] = scan(tmp_path, target_field=("age",)).samples
     assert sample.features() == {Target: Target.parse({"age": 31}, "")}
 
 
@@ -153,7 +153,7 @@ def test_other_columns_become_companions_captions_and_meta(scan, tmp_path):
         "meta": '{"site": "park"}',
         "__index_level_0__": 7,
     }
-    found = scan(write_parquet(tmp_path / "a.parquet", [row]))
+    found = scan(write_parquet(tmp_path / "a.parquet", [row]), label_field="none")
     [sample] = found.samples
     assert found.companions == [{"label.png": MASK}] and sample.label is None
     assert sample.features()[Captions] == ("a dog", "a pet")
@@ -283,12 +283,12 @@ def test_an_export_among_class_folders_does_not_take_their_place(scan, tmp_path)
     assert [s.label for s in scan(tmp_path, kind="parquet").samples] == ["dog", "cat"]
 
 
-def test_a_table_beside_the_images_files_and_a_missing_file_are_named(scan, tmp_path):
-    pets(tmp_path / "train-00000-of-00002.parquet")
+def test_a_table_beside_the_images_files_is_named(scan, tmp_path):
+    pets(tmp_path / "train-00000-of-00001.parquet")
     write_parquet(tmp_path / "scores.parquet", [{"score": 1}])
     found = scan(tmp_path)
     assert len(found.samples) == 2
-    assert "scores.parquet has no images" in found.said() and "Only 1 of the 2" in found.said()
+    assert "scores.parquet has no images" in found.said()
 
 
 def test_a_pointer_of_git_lfs_is_called_so(scan, tmp_path):
@@ -320,8 +320,7 @@ def test_a_damaged_file_is_an_error_that_names_it_or_loses_no_row(scan, tmp_path
     assert num_refused > 30
 
 
-def test_the_sharks_have_their_splits_and_their_boxes_are_offered(scan):
+def test_the_sharks_have_their_splits_and_fields(scan):
     found = scan(real_data("annotated/parquet/sharks"))
     assert [sum(s.split == split for s in found.samples) for split in found.source.splits] == [7, 2, 1]
-    assert "--objects-field objects --box-format xywh" in found.said()
     assert sum(len(json.loads(s.meta)["objects"]["bbox"]) for s in found.samples) == 60

@@ -6,7 +6,7 @@ import pytest
 from support import cli, encoded, files_of, picture, put, run_suggested
 
 import shardwright as sw
-from shardwright.private import publishable
+from shardwright.private import publishable, publishable_id
 
 SIGNED = "?X-Amz-Algorithm=AWS4&X-Amz-Signature=SECRET/1+2"
 
@@ -28,19 +28,20 @@ def stored_bytes(out):
         ("https://h/a.jpg?X-Goog-Credential=SECRET", "https://h/a.jpg"),
         ("https://h/a.jpg?w=5&api_key=SECRET&h=2", "https://h/a.jpg"),
         ("ftp://ann:SECRET@h/a.jpg", "ftp://h/a.jpg"),
-        ("/home/ann/set/cat/1.jpg", "cat/1.jpg"),
-        ("file:///home/ann/set/cat/1.jpg", "cat/1.jpg"),
-        ("/home/ann/photos/1.jpg", "../photos/1.jpg"),
+        ("/nas/ann/set/cat/1.jpg", "1.jpg"),
+        ("file:///home/ann/set/cat/1.jpg", "1.jpg"),
+        ("C:\\Users\\ann\\1.jpg", "1.jpg"),
         *((text, text) for text in ("https://h/a?id=5&w=2", "/m/01g317", "a/b.jpg", "why? x=1", "a@b.org")),
     ],
 )
 def test_only_what_is_private_is_taken_out(text, stored):
-    assert publishable(text, "/home/ann/set") == stored
+    assert publishable(text) == stored
 
 
 @pytest.mark.parametrize("folder", ["/home/bob/", "C:\\Users\\bob\\", "\\\\bob\\share\\", "/nas/bob/"])
 def test_paths_far_from_source_keep_their_names_and_stay_apart(folder):
-    cat, dog = (publishable(f"{folder}{name}/1.jpg", "/home/ann/set") for name in ("cat", "dog"))
+    images = {f"{folder}{name}/1.jpg": f"/nas/bob/{name}/1.jpg" for name in ("cat", "dog")}
+    cat, dog = (publishable_id(text, image, "/home/ann/set") for text, image in images.items())
     assert cat != dog and cat.endswith("/1.jpg") and "bob" not in cat
 
 
@@ -54,8 +55,13 @@ def test_a_table_of_absolute_paths_gives_one_digest_wherever_it_lies(tmp_path, f
         digests.add(sw.build(root, tmp_path / f"out-{root.name}", name="d", **flags)["digest"])
     samples = list(sw.open(tmp_path / "out-here/d", fields=["meta"]))
     assert sorted(sample["id"] for sample in samples) == ["images/cat/0.jpg", "images/horse/0.jpg"]
-    assert {sample["meta"]["mask_path"] for sample in samples} == {"masks/0.png"}
+    assert {sample["meta"]["mask_path"] for sample in samples} == {"0.png"}
     assert len(digests) == 1 and bytes(tmp_path) not in stored_bytes(tmp_path / "out-here")
+
+
+def test_an_image_near_source_is_named_by_the_way_there(tmp_path, scan):
+    table = put(tmp_path / "meta/labels.csv", f"path,label\n{photo(tmp_path / 'images/0.jpg')},cat")
+    assert scan(table).rows == [("train", "../images/0.jpg", "cat")]
 
 
 def test_another_machines_paths_give_ids_in_source(tmp_path, scan):
@@ -72,7 +78,7 @@ def test_signed_urls_in_coco_are_stored_without_their_signatures(tmp_path):
         {"id": 1, "coco_url": f"https://h/val/1.jpg{SIGNED}"},
         {"id": 2, "file_name": f"https://h/val/2.jpg{SIGNED}"},
     ]
-    box = {"image_id": 0, "category_id": 1, "bbox": [1, 1, 9, 9]}
+    box = {"image_id": 0, "category_id": 1, "bbox": [1, 1, 9, 9], "crop": f"https://h/c.jpg{SIGNED}"}
     coco = {"images": images, "annotations": [box], "categories": [{"id": 1, "name": "cat"}]}
     put(tmp_path / "raw/annotations.json", json.dumps(coco))
     manifest = sw.build(tmp_path / "raw", tmp_path / "out", name="d", max_errors=1)
@@ -112,7 +118,7 @@ def test_a_linked_sidecar_stops_the_build_too(tmp_path):
     put(tmp_path / "settings.json", '{"label": "me", "pin": "1234"}')
     message = cli("build", tmp_path / "raw", tmp_path / "out", status=1).stderr
     assert "settings.json" in message
-    assert [built["classes"] for built in run_suggested(message)] == [["me"]]
+    assert [built["classes"] for built in run_suggested(message)] == [[], ["me"]]
 
 
 def test_a_tree_of_links_builds_with_no_flag(tmp_path, scan):
@@ -120,3 +126,10 @@ def test_a_tree_of_links_builds_with_no_flag(tmp_path, scan):
     (tmp_path / "raw/a/0.jpg").symlink_to(photo(tmp_path / "blobs/1f"))
     (tmp_path / "raw/a/0.txt").symlink_to(put(tmp_path / "blobs/2e", "a caption"))
     assert scan(tmp_path / "raw").companions == [{"txt": b"a caption"}]
+
+
+def test_tags_that_a_downloader_copied_into_a_field_are_stripped_too(tmp_path, scan):
+    photo(tmp_path / "0.jpg")
+    put(tmp_path / "0.json", json.dumps({"caption": "a cat", "exif": '{"GPS GPSLatitude": "[48, 8]"}'}))
+    assert scan(tmp_path).samples[0].meta == '{"caption":"a cat"}'
+    assert "GPS" in scan(tmp_path, strip_metadata=False).samples[0].meta

@@ -5,7 +5,7 @@ from support import class_folders, put, run_suggested, suggested_commands
 
 from shardwright.errors import DataError, UsageError
 from shardwright.sources import Request
-from shardwright.sources.suggest import build_command
+from shardwright.sources.request import build_command
 
 
 def test_kind_makes_only_that_kind_be_asked(scan, tmp_path):
@@ -31,7 +31,7 @@ def test_a_kind_that_does_not_fit_says_what_it_looked_for(scan, scan_suggested, 
 
 
 def test_a_command_keeps_the_other_flags():
-    request = Request("/a b", "/out", companions=("x.png", "y.png"), columns=("image", "_"), multi_label=True)
+    request = Request("/a b", "/out", companion=("x.png", "y.png"), columns=("image", "_"), multi_label=True)
     assert suggested_commands(build_command(request, label_separator="-", label_pattern=r"(\w+) '")) == [
         [
             *("build", "/a b", "/out", "--companion", "x.png", "--companion", "y.png"),

@@ -7,12 +7,11 @@ import tracemalloc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import put
+from support import flags_for, put
 
 from shardwright.dataset.sample import Note
 from shardwright.errors import DataError, ShardwrightError
 from shardwright.sources import Request, detect
-from shardwright.sources.kinds.table import WholeTable
 
 ROWS = [("train", "a 1.jpg", "007"), ("train", "x/b.jpg", "Café noir"), ("train", "é.jpg", "NA")]
 CLEAN = "file_name,label\na 1.jpg,007\nx/b.jpg,Café noir\né.jpg,NA\n"
@@ -52,9 +51,9 @@ def with_images(root):
 )
 def test_each_way_to_save_a_table_gives_the_same_samples(scan, tmp_path, name, text, encoding):
     table = put(with_images(tmp_path) / name, text.encode(encoding))
-    for found in (scan(tmp_path), scan(table), scan(tmp_path, labels=str(table))):
+    flags = flags_for(encoding)
+    for found in (scan(tmp_path, **flags), scan(table, **flags), scan(tmp_path, labels=str(table), **flags)):
         assert (found.rows, found.rejects, {s.meta for s in found.samples}) == (ROWS, {}, {""})
-        assert ("Windows-1252" in found.said()) == (encoding == "cp1252" and not text.isascii())
 
 
 def test_ids_splits_further_fields_and_companions(scan, tmp_path):
@@ -64,17 +63,17 @@ def test_ids_splits_further_fields_and_companions(scan, tmp_path):
     assert found.rows == [("train", "02", None), ("val", "01", "a")]
     assert [s.meta for s in found.samples] == ['{"note":"two\\nlines"}', ""]
     assert found.companions == [{"txt": b"a caption"}, {}]
-    assert found.notes[Note("unused", ".jpg")] == 1 and "in no row" in found.said()
+    assert found.notes[Note("unused", ".jpg")] == 1 and "in no row" in found.said("counted warning")
 
 
 def test_an_image_in_no_row_is_a_bad_sample_among_labelled_ones(scan, tmp_path):
     for name in ("x/1.jpg", "x/1.mask.png", "x/2.jpg", "x/2.mask.png", "previews/3.jpg"):
         put(tmp_path / name, "x")
     table = put(tmp_path / "labels.csv", "path,label\nx/1.jpg,cat\n")
-    found = scan(tmp_path, companions=("mask.png",))
+    found = scan(tmp_path, companion=("mask.png",))
     [(source, reason)] = found.rejects.items()
     assert source == "x/2.jpg" and "no row of labels.csv" in reason and "the table as SOURCE" in reason
-    assert found.notes[Note("unused", ".jpg")] == 1 and "in no row" in found.said()
+    assert found.notes[Note("unused", ".jpg")] == 1 and "in no row" in found.said("counted warning")
     assert not scan(table).rejects and not scan(tmp_path, label_field="none").rejects
 
 
@@ -119,7 +118,7 @@ def test_bare_ids_find_their_images_and_the_summary_says_where(scan, tmp_path):
     with pytest.raises(DataError, match=r"'id', 'breed'.*--image-field"):
         scan(table)
     found = scan(table, image_field="id", label_field="breed")
-    assert found.rows == [("train", "a1", "pug")] and "train/PATH.jpg" in found.said()
+    assert found.rows == [("train", "a1", "pug")] and "train/PATH.jpg" in found.planned
 
 
 def test_a_file_that_only_has_a_tables_name_is_passed_over(scan, tmp_path):
@@ -128,7 +127,7 @@ def test_a_file_that_only_has_a_tables_name_is_passed_over(scan, tmp_path):
     put(tmp_path / "metadata.json", '{"about": "pets"}')
     found = scan(tmp_path)
     assert found.rows == [("train", "cat/1.jpg", "cat")]
-    assert "labels.txt was not read as a label table. labels.txt: no field" in found.said()
+    assert "not read: labels.txt" in found.planned
 
 
 @pytest.mark.parametrize(
@@ -157,7 +156,7 @@ def test_a_bad_row_is_set_aside_alone(scan, tmp_path, name, text, source, reason
         ("path,species\né.jpg,a\n", "--label-field"),
         ("é.jpg 1 0 1\n", "several labels"),
         ("é.jpg,a,b\n", "no header"),
-        (json.dumps(RECORDS)[:-1], "ends before"),
+        (json.dumps(RECORDS)[:-1], "cut short"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_cause(scan, tmp_path, text, message):
@@ -167,12 +166,12 @@ def test_a_doubtful_table_is_refused_with_its_cause(scan, tmp_path, text, messag
 
 @pytest.mark.parametrize("form", ["csv", "json"])
 def test_a_long_table_streams(tmp_path, form):
-    records = [{"path": f"{i}.jpg", "label": "a" * 200} for i in range(30_000)]
+    records = [{"path": f"{i}.jpg", "label": "a" * 200} for i in range(120_000)]
     text = "path,label\n" + "".join(f"{r['path']},{r['label']}\n" for r in records)
     table = put(tmp_path / f"t.{form}", text if form == "csv" else json.dumps(records))
     source = detect(Request(str(table)))
     tracemalloc.start()
-    count = sum(len(task.rows) for task in source.tasks(WholeTable(0)))
+    count = sum(len(task.rows) for task in source.tasks(0))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == len(records) and peak < table.stat().st_size / 4

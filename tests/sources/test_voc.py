@@ -11,6 +11,7 @@ from support import encoded, picture, put
 from shardwright.errors import BadAnnotation, DataError
 from shardwright.features.objects import Objects
 from shardwright.features.segmentation import Segmentation
+from shardwright.sources.files.text import NotText
 from shardwright.sources.kinds.voc import VocFormat
 
 JPEG = encoded(picture(0))
@@ -97,7 +98,7 @@ def test_damaged_files_give_objects_or_a_reason():
             data[start : start + rng.randrange(3)] = rng.choice(
                 [b"", b"9", b"<", b"-", b"e", b"\xff", b"nan"]
             )
-        with contextlib.suppress(BadAnnotation):
+        with contextlib.suppress(BadAnnotation, NotText):
             assert np.isfinite(boxes_in(bytes(data))).all()
             num_read += 1
     assert 0 < num_read < 1500

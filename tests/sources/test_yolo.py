@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from painted import rejects_of, stored_samples
-from support import cli, cli_json, encoded, picture, put, real_data
+from support import cli, cli_json, encoded, flags_for, picture, put, real_data
 
 from shardwright.errors import BadAnnotation, DataError, UsageError
 from shardwright.features.objects import Objects
@@ -69,31 +69,38 @@ def test_boxes_beside_images_follow_a_resize_and_numbers_stay_indexes(tmp_path):
     assert samples["a.jpg"].values["objects/labels"] == [2]
 
 
-@pytest.mark.parametrize(
-    "text", ["a photo of 2 cats", "0 1 0 0 1", "3", "7 12 40 31 9", "0.1 0.2 0.3 0.4 0.5"]
-)
-def test_other_text_beside_images_stays_a_companion(scan, tmp_path, text):
-    found = scan(write(tmp_path, "a.jpg", a_txt=text, data_yaml=NAMES))
-    assert found.source.name == "folders" and found.companions == [{"txt": text.encode()}]
+def test_a_caption_beside_an_image_stays_a_companion(scan, tmp_path):
+    found = scan(write(tmp_path, "a.jpg", a_txt="a photo of 2 cats", data_yaml=NAMES))
+    assert found.source.reader.name == "folders" and found.companions == [{"txt": b"a photo of 2 cats"}]
+
+
+@pytest.mark.parametrize("text", ["0 1 0 0 1", "3", "7 12 40 31 9", "0.1 0.2 0.3 0.4 0.5"])
+def test_other_numbers_beside_an_image_are_a_companion_only_when_asked(scan, scan_suggested, tmp_path, text):
+    with pytest.raises(DataError, match=r"a\.txt") as error:
+        scan(write(tmp_path, "a.jpg", a_txt=text, data_yaml=NAMES))
+    assert [found.companions for found in scan_suggested(error.value)] == [[{"txt": text.encode()}], [{}]]
 
 
 def test_flags_for_labels_or_companions_keep_their_meaning(scan, scan_suggested, tmp_path):
     write(tmp_path, "a.jpg")
-    for flags in ({"companions": ("txt",)}, {"label_field": "none"}):
+    for flags in ({"companion": ("txt",)}, {"label_field": "none"}):
         assert scan(tmp_path, **flags).companions == [{"txt": BOX.encode()}]
     with pytest.raises(UsageError, match="--label-field cannot be used") as error:
         scan(tmp_path, kind="yolo", label_field="x")
-    assert [found.source.name for found in scan_suggested(str(error.value))] == ["yolo"]
+    assert [found.source.reader.name for found in scan_suggested(str(error.value))] == ["yolo"]
     put(tmp_path / "a.depth.png", b"depth")
-    found = scan(tmp_path, companions=("depth.png",))
-    assert found.source.name == "yolo" and found.companions == [{"depth.png": b"depth"}]
+    found = scan(tmp_path, companion=("depth.png",))
+    assert found.source.reader.name == "yolo" and found.companions == [{"depth.png": b"depth"}]
 
 
-def test_class_folders_stay_classes_and_a_warning_offers_the_boxes(scan, scan_suggested, tmp_path):
-    found = scan(write(tmp_path, "cat/1.jpg", "dog/1.jpg"))
-    assert [label for _, _, label in found.rows] == ["cat", "dog"]
-    [as_objects] = scan_suggested(found.said())
-    assert [len(value) for value in objects_of(as_objects).values()] == [1, 1]
+def test_rows_in_class_folders_may_give_boxes_or_labels_or_both(scan, scan_suggested, tmp_path):
+    with pytest.raises(DataError, match=r"cat/1\.txt") as error:
+        scan(write(tmp_path, "cat/1.jpg", "dog/1.jpg"))
+    readings = [
+        [(s.label, len(s.annotations)) for s in sorted(found.samples)]
+        for found in scan_suggested(error.value)
+    ]
+    assert readings == [[(None, 1), (None, 1)], [("cat", 1), ("dog", 1)], [("cat", 0), ("dog", 0)]]
 
 
 def test_no_label_file_means_no_objects_and_no_image_is_a_reject(scan, tmp_path):
@@ -118,7 +125,8 @@ def test_a_label_file_is_never_lent_to_another_folder(scan, tmp_path):
     write(tmp_path, "train/images/1.jpg", "train/images2/3.jpg")
     for name in ("val/images/1.jpg", "train/images2/1.jpg"):
         put(tmp_path / name, JPEG)
-    put(tmp_path / "train/labels_original/1.txt", BOX * 2)
+    write(tmp_path, "val/images/2.jpg")
+    put(tmp_path / "train/labels_original/1.txt", BOX + "0 0.3 0.3 0.1 0.1")
     counts = {
         name: len(value) for name, value in objects_of(scan(tmp_path)).items() if name.endswith("1.jpg")
     }
@@ -209,7 +217,7 @@ def test_keypoints_are_told_from_polygons(scan, tmp_path, tail, config, expected
         ("cat 0.5 0.5 0.1 0.1", "not a row of numbers"),
         ("0 0,5 0,5 0,1 0,1", "not a row of numbers"),
         ("0 0.5 0.5 0.1", "3 numbers follow the class"),
-        ("0 0.5 0.5 0.1 0.1 0.9", "5 numbers follow the class"),
+        ("0 0.5 0.5 0.1 0.1 1.9", "5 numbers follow the class"),
         ("0 24 20 10 10", "24 is no fraction"),
         ("0 0.5 0.5 -0.1 0.1", "negative size"),
         ("0 0.5 nan 0.1 0.1", "no finite number"),
@@ -250,7 +258,9 @@ def test_encodings_and_line_ends_change_nothing(scan, tmp_path, encoding, line_e
     texts = {"a_txt": f"{BOX}1\t0.5  0.5 0.1 0.1 \n\n", "data_yaml": "names:\n  - café\n  - dog\n"}
     clean = objects_of(scan(write(tmp_path, "a.jpg", **texts)))
     saved = {name: text.replace("\n", line_end).encode(encoding) for name, text in texts.items()}
-    assert objects_of(scan(write(tmp_path, **saved))) == clean and clean["a.jpg"].classes == ("café", "dog")
+    assert objects_of(scan(write(tmp_path, **saved), **flags_for(encoding))) == clean and clean[
+        "a.jpg"
+    ].classes == ("café", "dog")
 
 
 def mutated(data, rng, pieces):
@@ -288,7 +298,7 @@ def test_fuzzed_configurations_are_read_or_refused(scan, tmp_path):
             mutated(config, rng, [b"[]", b"{}", b"&a ", b"*a", b"? ", b"!!set ", b'"\\0"', b"\n"]),
         )
         try:
-            outcomes.add(scan(tmp_path).source.name)
+            outcomes.add(scan(tmp_path).source.reader.name)
         except DataError as error:
             assert "data.yaml" in str(error)
             outcomes.add("refused")

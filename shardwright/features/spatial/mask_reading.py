@@ -15,6 +15,9 @@ from shardwright.storage import Blob
 
 BINARY = MaskReading.of_values({0: "background", 255: "foreground"})
 
+ALL_GROUND = b""
+"""As a mask's file: every pixel is 0, whatever size the image has."""
+
 _WAY_OUT_OF_BLUR = (
     "For one object on a background, give --mask-classes a file with the lines `0-127 background` and "
     "`128-255 object`. Otherwise export the masks again as PNG, with no smoothing."

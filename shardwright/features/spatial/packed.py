@@ -21,7 +21,7 @@ ROW_TYPE = np.dtype(
         ("iscrowd", "?"),
         ("position", "<i4"),  # Among the image's objects in the source, and so in the details.
         ("line", "<i4"),  # In the source's file, or 0.
-        ("polygon_box", "<f4", 4),  # Around its polygons, or zeros.
+        ("polygon_box", "<f4", 4),  # Around its mask, or zeros where it has none.
     ]
 )
 

@@ -19,6 +19,7 @@ from shardwright.features.spatial.packed import NO_ID, PackedObjects, place_of
 from shardwright.features.spatial.rle import Rle, checked_rle, rle_box
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.geometry import SizeWH
+from shardwright.private import publishable_json
 from shardwright.text import shorten
 
 _ROW = struct.Struct("<4ddq?ii4f")  # As packed.ROW_TYPE.
@@ -226,7 +227,8 @@ def _box_around_keypoints(keypoints: list[float]) -> tuple[float, float, float, 
 
 def _fields_text(fields: dict[str, Any]) -> str:
     try:
-        return Meta.parse(fields)
+        text = Meta.parse(fields)
+        return Meta.parse(changed) if (changed := publishable_json(text)) else text
     except (TypeError, ValueError) as error:
         raise ValueError(f"a field cannot be stored as JSON ({error})") from error
 

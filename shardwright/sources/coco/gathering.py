@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import orjson
 
 from shardwright.dataset.sample import Reject
-from shardwright.sources.coco.file import CocoFile, id_key, image_name
+from shardwright.sources.coco.files import CocoFile, id_key, image_name
 from shardwright.sources.coco.groups import FileGroup
 from shardwright.storage.temporary import naming_a_full_temporary_folder
 from shardwright.text import shorten
@@ -76,10 +76,10 @@ def gather(group: FileGroup) -> Iterator[GatheredImage | Reject]:
                     yield entry
                 elif entry.image_id not in written_by_id:
                     written_by_id[entry.image_id] = entry.written
-                    entries[group.folder.name_of(entry.written)].append(entry)
+                    entries[group.rule.rest_of(entry.written)].append(entry)
                 elif written_by_id[entry.image_id] != entry.written:
                     shared_ids.add((number, entry.image_id))
-                    entries[group.folder.name_of(entry.written)].append(entry)
+                    entries[group.rule.rest_of(entry.written)].append(entry)
 
             waiting.append(_WaitingAnnotations(disk))
             yield from waiting[number].add_all(file)

@@ -2,73 +2,70 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shardwright import storage
-from shardwright.dataset.sample import Note, warning
 from shardwright.errors import DataError
-from shardwright.sources.coco.file import CocoContent, CocoFile, image_name
-from shardwright.sources.coco.image_folder import (
-    ImageFolder,
-    find_image_folder,
-    folder_split,
-    is_of_another_split,
-)
-from shardwright.sources.coco.search import CocoSearch
+from shardwright.sources.coco.files import CocoContent, CocoFile, CocoSearch, image_name
+from shardwright.sources.files.finder import ImageName, PathRule
+from shardwright.sources.files.path_rules import find_rule, some_names, split_agreement, split_of_image_folder
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.plan import Fact
+from shardwright.sources.request import build_command, choices
+
+_FEW_FOLDERS = 8
 
 
 class FileGroup(NamedTuple):
     """Such as the instances, keypoints and captions of val2017."""
 
     files: list[CocoFile]  # The main one is first.
-    folder: ImageFolder
+    rule: PathRule
     split: str | None
 
 
 class Grouping(NamedTuple):
     groups: list[FileGroup]
-    notes: list[Note]
+    facts: list[Fact]
 
 
 def group_files(search: CocoSearch, survey: Survey) -> Grouping:
     """A file whose images are nowhere is left out, as when only one split's were downloaded."""
     grouping = Grouping([], [])
-    by_folder: dict[ImageFolder, list[CocoFile]] = defaultdict(list)
+    by_folder: dict[PathRule, list[CocoFile]] = defaultdict(list)
     for file in search.files:
         if file.content is CocoContent.PANOPTIC:
-            grouping.notes.append(_left_out(file, "panoptic annotations are not supported"))
+            grouping.facts.append(_left_out(file, "panoptic annotations are not supported"))
         elif not file.first_names:
-            grouping.notes.append(_left_out(file, "it lists no images"))
-        elif folder := find_image_folder(file, survey, search.image_folders):
-            by_folder[folder].append(file)
+            grouping.facts.append(_left_out(file, "it lists no images"))
+        elif rule := _rule_for(file, survey, search.image_folders):
+            by_folder[rule].append(file)
         else:
-            grouping.notes.append(_left_out(file, "its images were not found"))
+            grouping.facts.append(_left_out(file, "its images were not found"))
 
-    for folder, files in by_folder.items():
+    for rule, files in by_folder.items():
         by_split: dict[str | None, list[CocoFile]] = defaultdict(list)
-        for file in _without_rivals(files, folder, survey, grouping.notes):
-            by_split[file.split or folder_split(folder, survey.tree)].append(file)
+        for file in _without_rivals(files, rule, survey, grouping.facts):
+            by_split[file.split or split_of_image_folder(rule.folder, survey.tree)].append(file)
         if None in by_split and len(by_split) > 1:
             by_split["train"] += by_split.pop(None)
         for split, of_split in by_split.items():
             of_split.sort(key=lambda file: file.content.value)
-            grouping.groups.append(FileGroup(of_split, folder, split))
+            grouping.groups.append(FileGroup(of_split, rule, split))
     return grouping
 
 
 def _without_rivals(
-    files: list[CocoFile], folder: ImageFolder, survey: Survey, notes: list[Note]
+    files: list[CocoFile], rule: PathRule, survey: Survey, facts: list[Fact]
 ) -> Iterator[CocoFile]:
     """Of the files for one folder, those that do not give the same images other annotations of one sort."""
     if len(files) == 1:
         yield from files
         return
-    listed = {file: _names_in(file, folder) for file in files}
-    reasons = {file: _why_superfluous(file, listed, folder, survey) for file in files}
-    notes.extend(_left_out(file, reason) for file, reason in reasons.items() if reason)
+    listed = {file: _names_in(file, rule) for file in files}
+    reasons = {file: _why_superfluous(file, listed, rule, survey) for file in files}
+    facts.extend(_left_out(file, reason) for file, reason in reasons.items() if reason)
     kept = [file for file in files if not reasons[file]]
     for one, other in itertools.combinations(kept, 2):
         are_alike = one.content is other.content and one.content is not CocoContent.NOTHING
@@ -87,12 +84,11 @@ def _without_rivals(
 
 
 def _why_superfluous(
-    file: CocoFile, listed: dict[CocoFile, set[str]], folder: ImageFolder, survey: Survey
+    file: CocoFile, listed: dict[CocoFile, set[str]], rule: PathRule, survey: Survey
 ) -> str | None:
     others = [other for other in listed if other is not file and listed[other] & listed[file]]
-    if is_of_another_split(file, folder, survey.tree) and any(
-        other.split and not is_of_another_split(other, folder, survey.tree) for other in others
-    ):
+    agreement = {each: split_agreement(each.split, rule.folder, survey.tree) for each in listed}
+    if agreement[file] < 0 and any(other.split and agreement[other] >= 0 for other in others):
         return "its images were not found, but for some of the same names in another split's folder"
     alike = [other for other in others if other.content is file.content]
     if storage.name(file.path).startswith("stuff_") and alike:
@@ -104,10 +100,19 @@ def _why_superfluous(
     return None
 
 
-def _names_in(file: CocoFile, folder: ImageFolder) -> set[str]:
+def _names_in(file: CocoFile, rule: PathRule) -> set[str]:
     images = (image for image in file.lists.items("images") if isinstance(image, dict))
-    return {folder.name_of(name) for name in map(image_name, images) if name}
+    return {rule.rest_of(name) for name in map(image_name, images) if name}
 
 
-def _left_out(file: CocoFile, reason: str) -> Note:
-    return warning(f"{file.name} was not read: {reason}.")
+def _rule_for(file: CocoFile, survey: Survey, image_folders: Sequence[str]) -> PathRule | None:
+    """The format does not say which folder its names count from. Only a few of its images may be there."""
+    first = list(map(ImageName, file.first_names))
+    rule = find_rule(survey, file.path, file.split, some_names(first), image_folders)
+    if rule is None and len(first) > len(some_names(first)):
+        return find_rule(survey, file.path, file.split, first, image_folders[:_FEW_FOLDERS])
+    return rule
+
+
+def _left_out(file: CocoFile, reason: str) -> Fact:
+    return Fact("left out", f"{file.name} was not read: {reason}")

@@ -12,14 +12,17 @@ from shardwright.dataset.sample import Note, RawLayout, warning
 from shardwright.errors import DataError
 from shardwright.images.recipe import PixelRange
 from shardwright.limits import MAX_CLASSES
-from shardwright.sources.containers.source import unnamed_split_warnings
-from shardwright.sources.files import names
-from shardwright.sources.parse import pixels, roles
-from shardwright.sources.parse.classes import distinct, one_class_list
-from shardwright.sources.parse.labels import multi_hot_width, refuse_missing_labels
-from shardwright.sources.parse.npy import StoredArray
-from shardwright.sources.parse.roles import Role, Roles
-from shardwright.sources.parse.rows import DEFAULT_SPLIT
+from shardwright.sources.containers import npy
+from shardwright.sources.containers.npy import StoredArray
+from shardwright.sources.containers.source import split_facts
+from shardwright.sources.fields import roles
+from shardwright.sources.fields.labels import multi_hot_width, refuse_missing_labels
+from shardwright.sources.fields.roles import Role, Roles
+from shardwright.sources.files import meanings, names
+from shardwright.sources.files.meanings import TRAIN
+from shardwright.sources.files.shards import split_of_shard
+from shardwright.sources.parse.classes import LooseClasses, distinct, one_class_list
+from shardwright.sources.plan import Fact
 from shardwright.sources.request import Request
 
 _USUAL_NAMES = {
@@ -71,7 +74,7 @@ class ArrayGrouping:
 
     def __init__(self, arrays: Sequence[StoredArray], request: Request, where: str) -> None:
         self.groups: list[ArrayGroup] = []
-        self.notes: list[Note] = []
+        self.notes: list[Fact | Note] = []
         self.classes: tuple[str, ...] | None = None
         self.request = _with_flags_as_fields(request)
         self._where = where
@@ -94,12 +97,14 @@ class ArrayGrouping:
                 f"no samples in {where}. Looked for an array such as x_train or images, of shape "
                 f"(count, height, width) or (count, height, width, channels). The arrays are {shapes}."
             )
-        image_names = [group.images.name for group in self.groups]
-        self.notes += unnamed_split_warnings({name: self._named_splits[name] for name in image_names})
+        images = [group.images for group in self.groups]
+        self.notes += split_facts(
+            {array.file.relative: self._named_splits[array.name] for array in images}, request
+        )
         if self._class_lists and any(group.roles.label for group in self.groups):
             fields = roles.fields_in(group.columns for group in self.groups)
             if roles.takes_class_list(fields, self.request.label_field, _USUAL_NAMES[Role.LABEL]):
-                self.classes = one_class_list(self._class_lists)
+                self.classes = LooseClasses(one_class_list(self._class_lists))
         self._settle_labels()
 
     def _settle_labels(self) -> None:
@@ -123,9 +128,9 @@ class ArrayGrouping:
                 self._class_lists[array.name] = classes
                 continue
             holder = array.file.relative if array.member else posixpath.dirname(array.file.relative)
-            split = name.split or names.split_in(holder)
+            split = name.split or split_of_shard(holder)
             self._named_splits[array.name] = split
-            columns = by_key.setdefault(_GroupKey(split or DEFAULT_SPLIT, holder, name.shard_number), {})
+            columns = by_key.setdefault(_GroupKey(split or TRAIN, holder, name.shard_number), {})
             if name.field in columns:
                 raise array.error(f"and {columns[name.field].name} go by the same name. Rename one.")
             columns[name.field] = array
@@ -147,7 +152,7 @@ class ArrayGrouping:
         if images is None:
             self.notes += map(_left_out, columns.values())
             return None
-        raw = pixels.raw_layout(images)
+        raw = npy.raw_layout(images)
         found = roles.with_columns_and_targets(Roles(id=id_field, label=label_field), columns, self.request)
         kept = {}
         for field, array in columns.items():
@@ -161,21 +166,21 @@ class ArrayGrouping:
             kept[field] = array
         if not found.has_labels:
             _refuse_single_image(images)
-            if kept and self.request.label_field is None and self.request.wants_labels:
-                self.notes.append(roles.no_label_warning(kept, f"array beside {images.name}"))
         self.notes += found._replace(
             id=kept[id_field].key if id_field else None,
             image=images.key,
             label=kept[label_field].key if label_field else None,
         ).notes()
-        scale = pixels.scale_of(images, self.request.pixel_range)
+        scale = npy.scale_of(images, self.request.pixel_range)
         if isinstance(scale, PixelRange):
-            self.notes.append(warning(f"Any values of {images.name} outside --pixel-range were clipped."))
+            self.notes.append(
+                Fact("images", f"any values of {images.name} outside --pixel-range are clipped")
+            )
         elif self.request.pixel_range:
             self.notes.append(warning(f"{images.name} holds uint8, so --pixel-range left it as it was."))
-        elif not pixels.holds_integers(images):
-            text = f"{images.name} holds {images.dtype.name}, read as values from 0 to {255 // scale}."
-            self.notes.append(warning(text))
+        elif not npy.holds_integers(images):
+            text = f"{images.name} holds {images.dtype.name}, read as values from 0 to {255 // scale}"
+            self.notes.append(Fact("images", text))
         return ArrayGroup(split, first_position, images, raw, scale, kept, found)
 
 
@@ -184,7 +189,7 @@ def _parse_name(key: str) -> _ArrayName:
     # `arr_0` and `arr_1` are what np.savez calls arrays that have no names.
     is_numbered = len(words) > 1 and words[-1].isdigit() and words[:-1] != ["arr"]
     number = words.pop() if is_numbered else ""
-    split = next((word for word in words if word in names.CONTAINER_SPLITS), None)
+    split = next((word for word in words if meanings.split_named(word)), None)
     return _ArrayName(split, "_".join(word for word in words if word != split), number)
 
 
@@ -202,7 +207,7 @@ def _with_flags_as_fields(request: Request) -> Request:
         id_field=as_field(request.id_field),
         image_field=as_field(request.image_field),
         label_field=as_field(request.label_field) if request.wants_labels else request.label_field,
-        target_fields=tuple(as_field(name) or name for name in request.target_fields),
+        target_field=tuple(as_field(name) or name for name in request.target_field),
     )
 
 

@@ -1,25 +1,106 @@
-"""Which Parquet files in a folder make one dataset, and the split of each."""
+"""Which Parquet files in a folder make one dataset, and their splits, by its card or their names."""
 
+import fnmatch
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from shardwright import storage
 from shardwright.dataset import layout
 from shardwright.dataset.sample import Note, warning
-from shardwright.errors import DataError
-from shardwright.sources.files import names
-from shardwright.sources.files.shards import ShardSet
-from shardwright.sources.parse import hub_card
-from shardwright.sources.parse.hub_card import HubConfig
-from shardwright.sources.request import Request
-from shardwright.sources.suggest import build_command, choices
+from shardwright.errors import BadRow, DataError
+from shardwright.sources.fields.values import split_name
+from shardwright.sources.files import meanings
+from shardwright.sources.files.shards import ShardSet, split_of_shard
+from shardwright.sources.parse.classes import distinct
+from shardwright.sources.request import Request, build_command, choices
 from shardwright.text import printable, shorten
 
+CARD = "README.md"
+
+_LARGEST_CARD = 4 << 20
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)\n---", re.DOTALL)
 _HUB_NAME = re.compile(r"(?P<split>\w+(\.\w+)*)-[0-9]{5}-of-[0-9]{5}(-[0-9a-f]+)?\.parquet")
 _PARTITION = re.compile(r"(?P<field>\w+)=(?P<value>.*)")
 _EMPTY_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MOST_OFFERED = 8
+
+
+class HubConfig(NamedTuple):
+    name: str
+    is_default: bool
+    patterns: list[tuple[str | None, str]]  # A split, if one is named, and a pattern for its files.
+    class_names: dict[str, tuple[str, ...]]  # By column.
+
+    def splits_with(self, file: str) -> list[str | None]:
+        """The splits that list a file, whose path is from the card's folder."""
+        return list(dict.fromkeys(split for split, pattern in self.patterns if _matches(file, pattern)))
+
+
+def read_configs(path: str) -> list[HubConfig]:
+    """Empty where there is no such file, or it declares nothing."""
+    [data] = storage.read_ranges([(path, 0, _LARGEST_CARD)])
+    front_matter = _FRONT_MATTER.match((data or b"").decode("utf-8-sig", "replace"))
+    if front_matter is None:
+        return []
+    import yaml
+
+    try:
+        # This loader keeps every value as text, so a class named `no` is not False.
+        card = yaml.load(front_matter[1], yaml.BaseLoader) or {}
+        infos = {info.get("config_name", "default"): info for info in _listed(card.get("dataset_info"))}
+        # Older cards only name their configurations.
+        configs = [config for config in _listed(card.get("configs")) if isinstance(config, dict)]
+        if not configs and len(infos) == 1:
+            configs = [{"config_name": name} for name in infos]
+        return [_config(config, infos) for config in configs]
+    except (yaml.YAMLError, BadRow, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        cause = " ".join(str(error).split())
+        raise DataError(
+            f"the YAML at the top of {printable(path)} cannot be read ({printable(cause)}). "
+            "Mend it, or move the file away."
+        ) from error
+
+
+def _config(config: dict[str, Any], infos: dict[str, Any]) -> HubConfig:
+    name = config.get("config_name", "default")
+    folder = config.get("data_dir", "").strip("/")
+    patterns: list[tuple[str | None, str]] = []
+    for entry in _listed(config.get("data_files")) or ["**"]:
+        split = split_name(entry["split"]) if isinstance(entry, dict) else None
+        for pattern in _listed(entry["path"] if isinstance(entry, dict) else entry):
+            patterns.append((split, f"{folder}/{pattern}".lstrip("/").removeprefix("./")))
+    return HubConfig(
+        name=name.strip(),
+        is_default=name == "default" or config.get("default", "").lower() == "true",
+        patterns=patterns,
+        class_names=dict(_class_names(_listed(infos.get(name, {}).get("features")))),
+    )
+
+
+def _class_names(features: list[Any]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    for feature in features:
+        for key in ("dtype", "sequence", "list"):
+            if isinstance(feature.get(key), dict) and "class_label" in feature[key]:
+                names = feature[key]["class_label"]["names"]
+                if isinstance(names, dict):
+                    names = [names[str(index)] for index in range(len(names))]
+                yield feature["name"], distinct(names)
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
+
+
+def _matches(file: str, pattern: str) -> bool:
+    """As a shell matches: `*` stays in one folder, and `**` does not."""
+    if "**" in pattern:
+        return fnmatch.fnmatchcase(file, pattern.replace("**/", "*"))
+    return file.count("/") == pattern.count("/") and fnmatch.fnmatchcase(file, pattern)
 
 
 class ParquetLayout:
@@ -37,13 +118,13 @@ class ParquetLayout:
         self._folders_of_splits = {
             posixpath.dirname(folder)
             for folder in map(posixpath.dirname, shards.known)
-            if names.split_in(posixpath.basename(folder))
+            if meanings.split_of_path(posixpath.basename(folder))
         }
         if shards.is_shard is not None:
             self._read_card(shards.known)
         self.files = [file for file in shards.known if self.is_listed(file)]
         hub_names = filter(None, (_HUB_NAME.fullmatch(posixpath.basename(file)) for file in self.files))
-        self._names_are_splits = any(name["split"] in names.CONTAINER_SPLITS for name in hub_names)
+        self._names_are_splits = any(meanings.is_split(name["split"]) for name in hub_names)
 
     @property
     def class_names(self) -> dict[str, tuple[str, ...]]:
@@ -82,8 +163,8 @@ class ParquetLayout:
         steps = posixpath.commonpath([posixpath.dirname(file) for file in files]).split("/")
         for count in range(len(steps), -1, -1):
             self._card_folder = "/".join(steps[:count])
-            card = posixpath.join(self._card_folder, hub_card.CARD)
-            configs = hub_card.read_configs(self._tree.path(card))
+            card = posixpath.join(self._card_folder, CARD)
+            configs = read_configs(self._tree.path(card))
             # A download may have only some of them.
             present = [item for item in configs if any(self._splits_in(item, file) for file in files)]
             if present:
@@ -128,10 +209,10 @@ class ParquetLayout:
         hub_name = _HUB_NAME.fullmatch(name)
         if hub_name and self._names_are_splits:
             own = hub_name["split"]
-        elif folder and above in self._folders_of_splits and not names.split_in(file):
+        elif folder and above in self._folders_of_splits and not meanings.split_of_path(file):
             own = folder_name
         own = re.sub(r"[.-]", "_", own.lower()) if own else None
-        return own if own and layout.SPLIT.fullmatch(own) else names.split_in(file)
+        return own if own and layout.SPLIT.fullmatch(own) else split_of_shard(file)
 
     def _dataset_folder(self, file: str) -> str:
         """A file's folder, less the folders at its end that only stand for a split or for a field's value."""
@@ -139,7 +220,7 @@ class ParquetLayout:
         while folder:
             above, name = posixpath.split(folder)
             is_split = above in self._folders_of_splits and name.lower() == (self._split_by_name(file) or "")
-            if not (is_split or names.split_in(name) or _PARTITION.fullmatch(name)):
+            if not (is_split or meanings.split_of_path(name) or _PARTITION.fullmatch(name)):
                 break
             folder = above
         return folder

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from shardwright.dataset.sample import Note, NoteKind
 from shardwright.errors import BadRow, DataError, UsageError
 from shardwright.sources.containers.parquet_layout import partition_fields
-from shardwright.sources.files import names
+from shardwright.sources.fields import objects, roles
+from shardwright.sources.fields.labels import refuse_missing_labels, settle_labels
+from shardwright.sources.fields.roles import Role, Roles
+from shardwright.sources.fields.values import as_list
+from shardwright.sources.files import meanings, names
 from shardwright.sources.files.shards import ShardFile
-from shardwright.sources.parse import hub_features, objects, roles, strict_json
-from shardwright.sources.parse.hub_features import ClassNames
-from shardwright.sources.parse.labels import refuse_missing_labels, settle_labels
-from shardwright.sources.parse.parquet_file import ParquetReader
-from shardwright.sources.parse.roles import Role, Roles
-from shardwright.sources.parse.values import as_list
+from shardwright.sources.parse import parquet_file, strict_json
+from shardwright.sources.parse.parquet_file import ClassNames, ParquetReader
 from shardwright.sources.request import Request
 from shardwright.text import printable, shorten
 
@@ -75,7 +75,7 @@ def fields_of(
 ) -> dict[str, Any]:
     """A row's fields other than its files. Raises BadRow."""
     cells = {column: value for column, value in row.items() if column not in files}
-    record = {**partition_fields(file), **hub_features.as_record(cells, class_names)}
+    record = {**partition_fields(file), **parquet_file.as_record(cells, class_names)}
     # Our own Parquet files keep a sample's further fields as the text of one JSON object.
     if isinstance(record.get("meta"), str):
         with contextlib.suppress(BadRow):
@@ -89,7 +89,9 @@ def fields_of(
 class ParquetStudy:
     """Refuses flags that name no column, and columns whose meaning is in doubt."""
 
-    def __init__(self, request: Request, samples: Sequence[ParquetSample], card_names: ClassNames) -> None:
+    def __init__(
+        self, request: Request, samples: Sequence[ParquetSample], card_names: ClassNames, *, has_splits: bool
+    ) -> None:
         where = printable(samples[0].shard.path)
         self.class_names = {**card_names, **_all_class_names(samples)}
         files = roles.fields_in(sample.columns.files for sample in samples)
@@ -102,7 +104,9 @@ class ParquetStudy:
         ignores_ids = request.id_field == FILE_AND_ROW
         if ignores_ids:
             request = dataclasses.replace(request, id_field=None)
-        roles.check_flags(self.fields, request, where, [Role.ID, Role.LABEL])
+        roles.check_flags(self.fields, request, where, [Role.ID, Role.LABEL, Role.SPLIT])
+        if not has_splits:
+            request = roles.with_split_field(request, records)
         candidates = [roles.named(images, ["image"]), roles.named(images, _IMAGE_NAMES), images]
         image = roles.choose_field(Role.IMAGE, files, request, where, candidates)
         if image is None:
@@ -132,12 +136,8 @@ class ParquetStudy:
         self.captions = caption if _are_texts(records, caption) else None
 
         self.notes = [*self.roles.notes(), Note(NoteKind.FIELD, shorten(image), Role.IMAGE)]
-        unread_boxes = objects.unread_boxes_warnings(records, request)
-        self.notes += unread_boxes
         if not self.roles.has_labels:
             refuse_missing_labels(request, self.fields, where)
-            if not unread_boxes and len(images) == 1:
-                roles.refuse_unnamed_label(records, request, where)
 
     def _records(self, samples: Sequence[ParquetSample], card_names: ClassNames) -> list[dict[str, Any]]:
         records = []
@@ -172,7 +172,9 @@ class ParquetStudy:
 def _all_class_names(samples: Sequence[ParquetSample]) -> dict[str, tuple[str, ...]]:
     """Each file's own names decide its labels. So files that list different ones give their union."""
     found: dict[str, tuple[str, ...]] = {}
-    for sample in sorted(samples, key=lambda sample: names.split_in(sample.shard.relative) != "train"):
+    for sample in sorted(
+        samples, key=lambda sample: meanings.split_of_path(sample.shard.relative) != "train"
+    ):
         for place, classes in sample.columns.class_names.items():
             found[place] = tuple(dict.fromkeys((*found.get(place, ()), *classes)))
     return found
@@ -189,7 +191,7 @@ def _are_paths_unique(samples: Sequence[ParquetSample], image: str) -> bool:
     for sample in samples:
         if image not in sample.columns.files or not all(row[image].path for row in sample.rows):
             return False
-        split = names.split_in(sample.shard.relative)
+        split = meanings.split_of_path(sample.shard.relative)
         for row in itertools.islice(sample.reader.rows(columns=[f"{image}.path"]), _SAMPLED_PATHS):
             path = FileCell.of(row[image]).path
             if path is None or (split, path) in seen:

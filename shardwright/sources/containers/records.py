@@ -1,31 +1,37 @@
-"""The base of the kinds whose files are runs of records, each with one sample's bytes in it."""
+"""Files that are runs of records, each with one sample's bytes in it: TFRecords and ArrayRecords."""
 
 import contextlib
 import itertools
+import shutil
+import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from shardwright import storage
+from shardwright.dataset.sample import Reject
 from shardwright.errors import BadRow, DataError
 from shardwright.outputs.wire import framing
 from shardwright.outputs.wire.example import ExampleValues
-from shardwright.sources.base import Found
-from shardwright.sources.containers.claims import name_test
-from shardwright.sources.containers.source import Container, rejected
-from shardwright.sources.files import compressed, names
-from shardwright.sources.files.shards import ShardFile, ShardSet
-from shardwright.sources.parse import examples
-from shardwright.sources.parse.examples import DecodedRecord
-from shardwright.sources.parse.rows import make_sample
+from shardwright.sources.containers import examples
+from shardwright.sources.containers.examples import DecodedRecord
+from shardwright.sources.containers.source import Container, name_test
+from shardwright.sources.fields.rows import make_sample
+from shardwright.sources.files import names
+from shardwright.sources.files.shards import ShardFile, ShardSet, open_plain
+from shardwright.sources.plan import Found
 from shardwright.storage import Blob
+from shardwright.storage.temporary import naming_a_full_temporary_folder
 from shardwright.text import printable
 
 is_tfrecord_name = name_test(r".*(\.(tfrecords?|tfrec|records?)(-\d+(-of-\d+)?)?|[-_]\d+-of-\d+)(\.gz)?")
 
 SAMPLED_FILES = 8
 SAMPLED_RECORDS = 8
+_AT_ONCE = 64
 
 
+@dataclass(frozen=True)
 class RecordFiles(Container):
     """A subclass says what a record means."""
 
@@ -57,7 +63,7 @@ class RecordFiles(Container):
             try:
                 row, image, files, raw = self.decode(data, source)
             except BadRow as fault:
-                yield from rejected(source, "record", fault)
+                yield Reject(source, f"the record {fault}")
                 continue
             companions = {
                 extension: Blob(path, start + _offset_in(data, content), len(content))
@@ -88,7 +94,7 @@ def first_examples(shards: ShardSet) -> list[ExampleValues]:
     """The first Examples of a few TFRecord files, cut down to what shows each feature's type."""
     found = []
     for shard in shards.sample(SAMPLED_FILES):
-        with compressed.open_plain(shard.path) as file:
+        with open_plain(shard.path) as file:
             records = framing.read_records(file, printable(shard.path))
             for _, data in itertools.islice(records, SAMPLED_RECORDS):
                 with contextlib.suppress(BadRow):
@@ -109,3 +115,35 @@ def _offset_in(data: bytes, value: bytes) -> int:
     if offset < 0:
         raise DataError("a record does not hold its files unchanged. Give another format of it as SOURCE.")
     return offset
+
+
+def array_records_as_tfrecord(path: str) -> Iterator[bytes]:
+    """The same records in TFRecord framing, in pieces."""
+    for record in _records(path):
+        yield from framing.frame(record)
+
+
+def first_array_records(path: str) -> list[bytes]:
+    return list(itertools.islice(_records(path), _AT_ONCE))
+
+
+def _records(path: str) -> Iterator[bytes]:
+    try:
+        from array_record.python.array_record_module import ArrayRecordReader
+    except ImportError as error:
+        raise DataError(f"{printable(path)} needs a package to be read: pip install array-record.") from error
+    with naming_a_full_temporary_folder(), contextlib.ExitStack() as stack:
+        local = path
+        if storage.is_url(path):
+            copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="shardwright-"))
+            shutil.copyfileobj(stack.enter_context(storage.open_read(path)), copy)
+            copy.flush()
+            local = copy.name
+        try:
+            reader = ArrayRecordReader(local)
+            count = reader.num_records()
+            for start in range(0, count, _AT_ONCE):
+                yield from reader.read(start, min(start + _AT_ONCE, count))
+            reader.close()
+        except RuntimeError as error:
+            raise DataError(f"{printable(path)} is damaged ({error}). Restore the file.") from error

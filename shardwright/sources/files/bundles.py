@@ -1,14 +1,13 @@
 """Which files of a folder belong to one sample."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from shardwright.dataset.sample import Note, warning
 from shardwright.dataset.schema import IMAGE_EXTENSIONS
 from shardwright.errors import UsageError
 from shardwright.features.companions import EXTENSION as COMPANION_EXTENSION
 from shardwright.sources.files import names
-from shardwright.text import shorten
 
 Suffixes = dict[str, str]
 """Companions: for what follows an image's stem and a dot, the extension that the file is stored under."""
@@ -56,7 +55,8 @@ class Bundle(NamedTuple):
     def suffixes(self, flagged: Suffixes) -> Suffixes:
         """Its companions' endings, as they are spelt on disk."""
         start = len(self.stem) + 1
-        return {name[start:]: extension for name, extension in self.companions(flagged).items()}
+        own = {name: end for name, end in self.companions(flagged).items() if name.startswith(self.stem)}
+        return {name[start:]: extension for name, extension in own.items()}
 
 
 class BundledFiles(NamedTuple):
@@ -105,7 +105,20 @@ def bundle(
         owner = _owner_stem(name, files_by_stem, flagged)
         if owner is None or files_by_stem[owner].setdefault(name[len(owner) + 1 :].lower(), name) != name:
             others.append(name)
-    return BundledFiles(bundles, others)
+    return BundledFiles(bundles, _without_other_spellings(others, files_by_stem))
+
+
+def _without_other_spellings(others: list[str], files_by_stem: dict[str, dict[str, str]]) -> list[str]:
+    """Gives `img_1.json` to `IMG_1.JPG`, where only one image can be meant. The rest come back."""
+    stems = defaultdict(list)
+    for stem in files_by_stem if others else ():
+        stems[names.folded(stem)].append(stem)
+    rest = []
+    for name in others:
+        owners = stems.get(names.folded(names.stem(name)), [])
+        if len(owners) != 1 or files_by_stem[owners[0]].setdefault(names.extension(name), name) != name:
+            rest.append(name)
+    return rest
 
 
 def _owner_stem(name: str, stems: Collection[str], flagged: Collection[str]) -> str | None:
@@ -118,16 +131,3 @@ def _owner_stem(name: str, stems: Collection[str], flagged: Collection[str]) -> 
     if stem_end > 0 and ("." not in suffix or suffix[0].isalpha() or suffix in flagged):
         return name[:stem_end]
     return None
-
-
-def second_image_warnings(bundles: Sequence[Bundle]) -> list[Note]:
-    """A warning for each image, such as `001.mask.png`, that looks like another's companion."""
-    stems = {item.stem for item in bundles}
-    notes = []
-    for item in bundles:
-        owner, _, word = item.stem.rpartition(".")
-        if owner in stems and word.isalpha():
-            suffix = shorten(item.image[len(owner) + 1 :].lower())
-            advice = f"To keep them with the image of the same stem, pass --companion {suffix}."
-            notes.append(warning(f"Files named *.{suffix} are samples of their own. {advice}"))
-    return notes

@@ -1,14 +1,18 @@
 """Which folders are splits, which are classes, and which only hold others."""
 
-from collections import Counter
+import posixpath
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from shardwright.dataset.layout import SPLIT
-from shardwright.sources.files import folder_names, names
-from shardwright.sources.files.folder_names import FolderRole
+from shardwright.sources.files import meanings
+from shardwright.sources.files.meanings import FolderRole
 
 _MOST_FOLDERS_BESIDE_SPLITS = 2
+# These name things in photos too, so they stand for a role only beside a folder of plain images.
+_ALSO_THINGS = re.compile(r"masks?|labels?|gt|truth", re.IGNORECASE)
 
 Steps = tuple[str, ...]
 """A folder's path, cut at its slashes."""
@@ -62,7 +66,7 @@ class FolderLayout(NamedTuple):
 
     def _split_of(self, folder: str) -> str | None:
         # Detection may not have seen every split's folder.
-        is_unseen_split = names.is_split(folder) and self.split_of_the_rest is None
+        is_unseen_split = meanings.is_split(folder) and self.split_of_the_rest is None
         return self.split_folders.get(folder) or (folder.lower() if is_unseen_split else None)
 
 
@@ -97,7 +101,7 @@ def layout_without_classes(
     if layout.has_splits:
         return layout
     wrapper, inside = _unwrap([tuple(path.split("/")) for path in image_folders if path])
-    splits = folder_names.splits_among(_tops(inside).difference(label_folders or ()))
+    splits = meanings.splits_among(_tops(inside).difference(label_folders or ()))
     words = _split_words(splits)
     others = _as_further_splits(_tops(inside) - splits.keys())
     if words.isdisjoint(("train", "training", "trainval")):
@@ -117,9 +121,9 @@ def _unwrap(paths: list[Steps]) -> tuple[Steps, list[Steps]]:
         [top] = _tops(paths)
         inside = _inside(paths, top)
         has_own_images = (top,) in paths
-        if len(_tops(inside)) < (2 if has_own_images else 1) or folder_names.says_unlabelled(top):
+        if len(_tops(inside)) < (2 if has_own_images else 1) or meanings.says_unlabelled(top):
             break
-        if folder_names.split_of(top) and len(folder_names.splits_among(_tops(inside))) < 2:
+        if meanings.split_of_folder(top) and len(meanings.splits_among(_tops(inside))) < 2:
             break
         wrapper, paths = (*wrapper, top), inside
     return wrapper, paths
@@ -128,12 +132,12 @@ def _unwrap(paths: list[Steps]) -> tuple[Steps, list[Steps]]:
 def _splits(paths: list[Steps]) -> dict[str, str]:
     """The split of each top folder, or nothing if they are not splits."""
     tops = _tops(paths)
-    splits = folder_names.splits_among(tops)
+    splits = meanings.splits_among(tops)
     words = _split_words(splits)
     if len(splits) == len(tops):
         # `test1` and `test2` alone are as likely two runs of something.
-        return splits if len(words) > 1 or len(tops) == 1 or all(map(names.is_split, tops)) else {}
-    unlabelled = set(filter(folder_names.says_unlabelled, tops - splits.keys()))
+        return splits if len(words) > 1 or len(tops) == 1 or all(map(meanings.is_split, tops)) else {}
+    unlabelled = set(filter(meanings.says_unlabelled, tops - splits.keys()))
     if splits and len(splits) + len(unlabelled) == len(tops):
         return splits | _as_further_splits(unlabelled)
     # Beside splits that share their classes, a folder such as `extra` is a split too.
@@ -148,12 +152,12 @@ def _splits(paths: list[Steps]) -> dict[str, str]:
 
 
 def _split_words(folders: Iterable[str]) -> set[str | None]:
-    return set(map(folder_names.split_word, folders))
+    return set(map(meanings.possible_split, folders))
 
 
 def _as_further_splits(folders: set[str]) -> dict[str, str]:
     """Each folder's own name as a split's, or nothing if there are many or one cannot be."""
-    splits = {folder: folder_names.own_split_name(folder) for folder in folders}
+    splits = {folder: meanings.own_split_name(folder) for folder in folders}
     is_few = len(splits) <= _MOST_FOLDERS_BESIDE_SPLITS
     return splits if is_few and all(map(SPLIT.fullmatch, splits.values())) else {}
 
@@ -162,7 +166,7 @@ def _splits_in_classes(paths: list[Steps]) -> dict[str, str]:
     if len(_tops(paths)) < 2 or any(len(path) < 2 for path in paths):
         return {}
     seconds = {path[1] for path in paths}
-    splits = {name: split for name in seconds if (split := folder_names.split_of(name))}
+    splits = {name: split for name in seconds if (split := meanings.split_of_folder(name))}
     return splits if len(splits) == len(seconds) and len(set(splits.values())) > 1 else {}
 
 
@@ -200,14 +204,14 @@ def _only_fills_split(folders: set[str], split_folder: str) -> bool:
     [name] = folders
     if name.lower() in (split_folder.lower(), "unknown"):
         return True
-    return folder_names.split_of(name) is not None and folder_names.split_of(name) != "train"
+    return meanings.split_of_folder(name) is not None and meanings.split_of_folder(name) != "train"
 
 
 def _unwrap_split(paths: list[Steps]) -> tuple[Steps, set[str]]:
     wrapper: Steps = ()
     while len(_tops(paths)) == 1:
         [top] = _tops(paths)
-        if not _inside(paths, top) or folder_names.says_unlabelled(top):
+        if not _inside(paths, top) or meanings.says_unlabelled(top):
             break
         wrapper, paths = (*wrapper, top), _inside(paths, top)
     return wrapper, _tops(paths)
@@ -217,16 +221,14 @@ def _are_neutral(folders: set[str]) -> bool:
     """Whether folders that lie side by side say nothing of their images, as `images_1` and `images_2`."""
     if len(folders) == 1:
         return all(map(_is_neutral, folders))
-    are_for_images = all(folder_names.role_of(name) is FolderRole.IMAGES for name in folders)
+    are_for_images = all(meanings.role_of(name) is FolderRole.IMAGES for name in folders)
     return are_for_images and all(any(letter.isdigit() for letter in name) for name in folders)
 
 
 def _is_neutral(folder: str) -> bool:
-    is_for_images = folder_names.role_of(folder) is FolderRole.IMAGES
+    is_for_images = meanings.role_of(folder) is FolderRole.IMAGES
     return (
-        is_for_images
-        or folder.lower() in ("data", "jpg", "jpeg", "png")
-        or folder_names.says_unlabelled(folder)
+        is_for_images or folder.lower() in ("data", "jpg", "jpeg", "png") or meanings.says_unlabelled(folder)
     )
 
 
@@ -240,3 +242,21 @@ def _inside(paths: list[Steps], top: str) -> list[Steps]:
 
 def _prefix(steps: Steps) -> str:
     return "".join(f"{step}/" for step in steps)
+
+
+def mask_folders(image_folders: Iterable[str]) -> set[str]:
+    """The paths of the folders that are named for masks or annotations, beside others with images."""
+    siblings = defaultdict(set)
+    for path in image_folders:
+        steps = path.split("/")
+        for depth, name in enumerate(steps):
+            siblings["/".join(steps[:depth])].add(name)
+    found = set()
+    for parent, group in siblings.items():
+        roles = {name: meanings.role_of(name) for name in group}
+        masks = {name for name in group if roles[name] in (FolderRole.MASKS, FolderRole.ANNOTATIONS)}
+        others = group - masks - {""}
+        if not any(map(meanings.holds_plain_images, others)):
+            masks = {name for name in masks if others and not _ALSO_THINGS.fullmatch(name)}
+        found |= {posixpath.join(parent, name) for name in masks}
+    return found

@@ -1,7 +1,9 @@
 """A source's folders, listed as a stream: hidden files and OUT left out, links followed, loops ended."""
 
+import fnmatch
 import itertools
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from shardwright import storage
@@ -15,6 +17,12 @@ TASK_SIZE = 512
 """About how many files, rows or records make one task."""
 
 OUTSIDE = Note(NoteKind.OUTSIDE)
+
+
+class Unused(NamedTuple):
+    """A file that is no part of any sample."""
+
+    path: str  # In the tree.
 
 
 class Folder(NamedTuple):
@@ -48,8 +56,12 @@ class FolderStart(NamedTuple):
 
 
 class Tree:
-    def __init__(self, root: str, out: str = "") -> None:
+    def __init__(self, root: str, out: str = "", ignore: Sequence[str] = (), above: str = "") -> None:
+        """A glob of `ignore` may match from any folder on. `above` leads from SOURCE to the root."""
         self.root = root
+        self._above = above
+        globs = "|".join(fnmatch.translate(glob.removeprefix("./").strip("/")) for glob in ignore)
+        self._ignored = re.compile(f"(?s:.*/)?(?:{globs})") if ignore else None
         self._real_root = storage.real_path(root)
         self._prefix = root.rstrip("/") + "/"
         self._out = storage.real_path(out) if out else ""
@@ -76,7 +88,18 @@ class Tree:
         return not _is_within(folder.real_paths[-1], self._real_root)
 
     def entries(self, folder: Folder) -> Iterator[Entry]:
-        return (item for item in storage.list_dir(self.path(folder.path)) if not names.is_skipped(item.name))
+        for entry in storage.list_dir(self.path(folder.path)):
+            if not names.is_skipped(entry.name) and not self.ignores(folder.path_of(entry.name)):
+                yield entry
+
+    def ignores(self, path: str) -> bool:
+        return self._ignored is not None and self._ignored.match(self._above + path) is not None
+
+    def files_among(self, paths: Sequence[str]) -> dict[str, Entry]:
+        """Of some paths from the root, those that are files."""
+        paths = [path for path in paths if not self.ignores(path)]
+        entries = storage.stat_all([self.path(path) for path in paths])
+        return {path: entry for path, entry in zip(paths, entries) if entry and not entry.is_dir}
 
     def enter(self, folder: Folder, entry: Entry) -> Folder | None:
         """A folder inside another, unless it is OUT or leads back to one above."""

@@ -1,11 +1,11 @@
-"""Where the image that a label file names really is."""
+"""From a path as some file writes it to a file that is there."""
 
 import os
 import posixpath
 import re
 import unicodedata
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from shardwright import storage
@@ -42,6 +42,12 @@ class LocatedFile(NamedTuple):
 def with_forward_slashes(written: str) -> str:
     """A path as written, but with forward slashes and no leading `./`."""
     return written.replace("\\", "/").removeprefix("./")
+
+
+def path_ends(path: str) -> Iterator[str]:
+    """`a/b/c` gives `a/b/c`, `b/c` and `c`."""
+    steps = [step for step in path.split("/") if step not in ("", ".", "..")]
+    return ("/".join(steps[start:]) for start in range(max(0, len(steps) - 32), len(steps)))
 
 
 def is_absolute(written: str) -> bool:
@@ -107,13 +113,15 @@ def first_found(choices: Sequence[Sequence[str]]) -> list[LocatedFile | None]:
     return found
 
 
-def companions_of(images: Sequence[LocatedFile | None], suffixes: Suffixes) -> list[dict[str, LocatedFile]]:
+def companions_of(
+    images: Sequence[LocatedFile | None], suffixes: Suffixes, tree: Tree
+) -> list[dict[str, LocatedFile]]:
     """For each image, the files beside it that have its stem and one of these endings, by extension."""
     found: list[dict[str, LocatedFile]] = [{} for _ in images]
     for suffix, extension in suffixes.items():
         paths = [[f"{names.stem(image.path)}.{suffix}"] if image else [] for image in images]
         for files, image, file in zip(found, images, first_found(paths)):
-            if file and file != image:
+            if file and file != image and not tree.ignores(tree.relative(file.path) or file.entry.name):
                 files.setdefault(extension, file)
     return found
 
@@ -133,17 +141,17 @@ def why_missing(written: str, named_in: str) -> str:
 
 
 class PathSet:
-    """A set of paths, at 8 bytes each. It goes by `hash`, so it must stay in the process that made it."""
+    """A set of `folded` paths, at 8 bytes each. It goes by `hash`, so it stays in its process."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         import numpy as np
 
-        self._hashes = np.frombuffer(array("q", map(hash, paths)), np.int64)
+        self._hashes = np.frombuffer(array("q", map(hash, map(names.folded, paths))), np.int64)
         self._hashes.sort()
 
     def __contains__(self, path: str) -> bool:
         return all(self.contains_each([path]))
 
     def contains_each(self, paths: Sequence[str]) -> list[bool]:
-        wanted = array("q", map(hash, paths))
+        wanted = array("q", map(hash, map(names.folded, paths)))
         return list(self._hashes.searchsorted(wanted, "left") < self._hashes.searchsorted(wanted, "right"))

@@ -1,11 +1,9 @@
 """What a file's or a folder's name says."""
 
 import re
+import unicodedata
 
-from shardwright.dataset import layout
-from shardwright.dataset.sample import Note, NoteKind
 from shardwright.images import extensions
-from shardwright.text import shorten
 
 COMMON_IMAGES = extensions.COMMON_IMAGES
 RARE_IMAGES = extensions.RARE_IMAGES
@@ -17,13 +15,12 @@ LAST_RESORT_IMAGES = frozenset(
 IMAGES = extensions.IMAGES
 LOSSLESS = (IMAGES | LAST_RESORT_IMAGES) - extensions.LOSSY
 
-SPLITS = layout.USUAL_SPLITS
-CONTAINER_SPLITS = (*SPLITS, "eval")
 UNREADABLE_ARCHIVES = ("7z", "rar", "zst")
 
 _JUNK = frozenset({"__macosx", "thumbs.db"})
 _ABOUT_THE_DOWNLOAD = re.compile(
-    r"read.?me|licen[cs]e|copying|citation|checksum|submission|dataset-metadata|changelog|^notes?\b",
+    r"read.?me|licen[cs]e|copying|citation|checksum|(md5|sha\d+)sums?|submission"
+    r"|dataset-metadata|changelog|^notes?\b",
     re.IGNORECASE,
 )
 _DOCUMENTS = frozenset({"md", "rst", "pdf", "html", "doc", "docx", "url", "bib", "ini", "md5", "sha256"})
@@ -50,10 +47,6 @@ def top_folder(path: str) -> str:
     return top
 
 
-def is_split(folder: str) -> bool:
-    return folder.lower() in SPLITS
-
-
 def is_image(name: str) -> bool:
     return extension(name) in IMAGES
 
@@ -73,21 +66,15 @@ def sniff(head: bytes) -> str | None:
     return found.lastgroup if found else None
 
 
-def unused(name: str) -> Note:
-    """The note that counts a file as part of no sample."""
-    suffix = extension(name)
-    return Note(NoteKind.UNUSED, f".{shorten(suffix, 20)}" if suffix else "(no extension)")
-
-
-def split_in(path: str) -> str | None:
-    """The split that a container's name, or else a folder above it, speaks of."""
-    for name in reversed(path.split("/")):
-        words = re.findall(r"[a-z]+", lower_with_spaces(name))
-        if found := [word for word in words if word in CONTAINER_SPLITS]:
-            return found[-1]
-    return None
+def folded(text: str) -> str:
+    """The form in which names are equal across letter case, and as macOS and Linux spell accents."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
 
 
 def lower_with_spaces(name: str) -> str:
     """`xTrain` becomes `x train`."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())

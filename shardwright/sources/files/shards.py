@@ -1,23 +1,33 @@
-"""The files of a source that packs many samples in each."""
+"""The files of a source that packs many samples in each, and plain copies of those that are compressed."""
 
+import contextlib
 import math
+import os
+import posixpath
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Any, NamedTuple
 
 from shardwright import storage
-from shardwright.dataset.sample import Note, warning
+from shardwright.dataset.sample import Note
 from shardwright.errors import DataError
-from shardwright.sources.files import names
-from shardwright.sources.files.listing import OUTSIDE, Tree, stamp
+from shardwright.outputs.wire import framing
+from shardwright.sources.files import meanings
+from shardwright.sources.files.listing import OUTSIDE, Tree, Unused, stamp
 from shardwright.storage import Entry
+from shardwright.storage.compression import opener_for, reporting_damage
 from shardwright.text import printable
 
 NameTest = Callable[[str], object]
 """Whether a file's name is that of a shard. It must pickle."""
 
 _NUMBER_IN_A_SERIES = re.compile(r"(?<![0-9])[0-9]+(?=-of-(?P<total>[0-9]{1,9})[^/]*$)")
+
+
+_MOST_LISTED = 50
+_SPLIT_BEFORE_A_NUMBER = re.compile(r"-(?P<split>[A-Za-z_]+)(-[0-9]+|\.)[^/]*$")
 
 
 class ShardFile(NamedTuple):
@@ -63,31 +73,98 @@ class ShardSet(NamedTuple):
         step = max(1, math.ceil(2 * len(rest) / count))
         return self.stat([*first, *rest[::step]])
 
-    def walk(self, used: Collection[str] = ()) -> Iterator[ShardFile | list[Note]]:
-        """Each shard, and notes on the other files but for those in `used`."""
+    def walk(self) -> Iterator[ShardFile | Note | Unused]:
+        """Each shard, and the other files. Raises DataError if a folder lacks some of a series."""
         if self.is_shard is None:
             shards = self.stat(self.known)
             yield from shards
-            yield [OUTSIDE for shard in shards if shard.entry.is_link and self.tree.is_outside(shard.path)]
+            yield from (
+                OUTSIDE for shard in shards if shard.entry.is_link and self.tree.is_outside(shard.path)
+            )
             return
-        series: Counter[tuple[str, int]] = Counter()
+        series = defaultdict(list)
         for folder, files in self.tree.all_listings():
-            paths = []
-            notes = []
             for name, entry in files.items():
                 path = folder.path_of(name)
-                if self.is_shard(name):
-                    paths.append(path)
-                    if self.tree.is_entry_outside(folder, entry):
-                        notes.append(OUTSIDE)
-                elif path not in used:
-                    notes.append(names.unused(name))
-            for path in paths:
+                if not self.is_shard(name):
+                    yield Unused(path)
+                    continue
+                yield (
+                    ShardFile(path, self.tree.path(path), entry) if entry.size >= 0 else self.stat([path])[0]
+                )
+                if self.tree.is_entry_outside(folder, entry):
+                    yield OUTSIDE
                 if number := _NUMBER_IN_A_SERIES.search(path):
-                    pattern = f"{path[: number.start()]}*{path[number.end() :]}"
-                    series[pattern, int(number["total"])] += 1
-            yield from self.stat(paths)
-            yield notes
-        for (pattern, total), count in series.items():
-            if count < total:
-                yield [warning(f"Only {count} of the {total} files {printable(pattern)} are there.")]
+                    series[path[: number.start()], number["total"]].append(path)
+        for (start, total), paths in series.items():
+            if len(paths) < int(total):
+                raise self.lacks(
+                    f"{int(total) - len(paths)} of the {int(total)} files {printable(start)}*-of-{total}",
+                    paths,
+                )
+
+    def lacks(self, missing: str, present: Sequence[str]) -> DataError:
+        listed = present[0] if len(present) == 1 else f"{{{','.join(present[:_MOST_LISTED])}}}"
+        return DataError(
+            f"{printable(self.tree.root)} lacks {missing}. Fetch the rest. To build only some, name them as "
+            f"SOURCE: {shlex.quote(printable(self.tree.path(listed)))}"
+        )
+
+
+def split_of_shard(path: str) -> str | None:
+    """In `test_pets-train-000.tar`, the name before the split is the dataset's."""
+    name = posixpath.basename(path)
+    if meanings.split_words(name) and not meanings.split_named(name):
+        last = _SPLIT_BEFORE_A_NUMBER.search(name)
+        if last and (split := meanings.split_named(last["split"])):
+            return split
+        raise DataError(
+            f"{printable(path)} is named for several splits. Rename it for one, or leave it out with "
+            "--ignore."
+        )
+    return meanings.split_of_path(path)
+
+
+def _opener(path: str) -> Callable[..., Any] | None:
+    [head] = storage.read_ranges([(path, 0, framing.HEAD)])
+    # The length that starts a TFRecord may look like the mark of gzip.
+    if not head or framing.is_record_start(head):
+        return None
+    return opener_for(head)
+
+
+def is_compressed(path: str) -> bool:
+    return _opener(path) is not None
+
+
+@contextlib.contextmanager
+def open_plain(path: str) -> Iterator[Any]:
+    """A file's bytes, through gzip, bzip2 or xz if need be."""
+    opener = _opener(path)
+    with storage.open_read(path) as file:
+        if opener is None:
+            yield file
+        else:
+            with reporting_damage(path), opener(file) as plain:
+                yield plain
+
+
+def plain_copy(path: str, scratch: str) -> str:
+    with open_plain(path) as file:
+        return write_scratch(_blocks(file, path), scratch)
+
+
+def _blocks(file: IO[bytes], path: str) -> Iterator[bytes]:
+    # Caught here, or the copy's writer would take a damaged source for its own failure.
+    with reporting_damage(path):
+        while block := file.read(1 << 20):
+            yield block
+
+
+def write_scratch(pieces: Iterable[bytes], scratch: str) -> str:
+    """The path of a new file in `scratch` that holds these bytes."""
+    path = storage.join(scratch, f"{os.urandom(12).hex()}.unpacked")
+    with storage.create(path) as file:
+        for piece in pieces:
+            file.write(piece)
+    return path

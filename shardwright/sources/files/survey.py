@@ -11,11 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 import braceexpand
 
 from shardwright import storage
-from shardwright.dataset.sample import Note
+from shardwright.dataset.layout import USUAL_SPLITS
 from shardwright.errors import UsageError
-from shardwright.sources.files import folder_names, names
+from shardwright.label_files import LabelFile
+from shardwright.sources.files import meanings, names
 from shardwright.sources.files.bundles import Bundle, companion_suffixes
+from shardwright.sources.files.layout import FolderLayout, layout_of
 from shardwright.sources.files.listing import Folder, Listing, Tree
+from shardwright.sources.files.text import TextFile
 from shardwright.sources.request import Request
 from shardwright.text import printable
 
@@ -61,8 +64,7 @@ class Survey:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.flagged_suffixes = companion_suffixes(request.companions)
-        self.remarks: list[Note] = []  # From kinds that made no claim. They are shown if folders are read.
+        self.flagged_suffixes = companion_suffixes(request.companion)
         self._answers: dict[Callable[[Survey], Any], Any] = {}
         entry = storage.stat(request.path)
         if entry is None:
@@ -70,11 +72,13 @@ class Survey:
             self.tree, self.named_files = _expand(request.path)
         elif entry.is_dir:
             self.form = SourceForm.FOLDER
-            self.tree = Tree(request.path, request.out)
+            is_inside = request.given_path and request.path.startswith(f"{request.given_path}/")
+            above = f"{request.path}/".removeprefix(f"{request.given_path}/") if is_inside else ""
+            self.tree = Tree(request.path, request.out, request.ignore, above)
             self.named_files = []
         else:
             self.form = SourceForm.FILE
-            self.tree = Tree(storage.parent(request.path), request.out)
+            self.tree = Tree(storage.parent(request.path), request.out, request.ignore)
             self.named_files = [storage.name(request.path)]
 
     def once(self, question: Callable[["Survey"], T]) -> T:
@@ -94,6 +98,23 @@ class Survey:
             tops += self._split_folders_besides(tops)
         self._look_under(tops, _TOP_FOLDERS_WITH_IMAGES, _VISITS_IN_ALL, seen)
         return seen
+
+    @cached_property
+    def layout(self) -> FolderLayout:
+        return layout_of(self.image_folders())
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every file was seen. If not, those of two large folders need not pair up."""
+        visited = {seen.folder for seen in self.seen}
+        return all(seen.is_complete and visited.issuperset(seen.subfolders) for seen in self.seen)
+
+    def text(self, path: str) -> TextFile:
+        return TextFile(path, self.request.encoding)
+
+    def name_of(self, path: str) -> str:
+        """What messages call a file."""
+        return printable(self.tree.relative(path) or storage.name(path))
 
     def image_folders(self) -> list[str]:
         """The folders seen to hold images. The root is ""."""
@@ -115,7 +136,7 @@ class Survey:
         path = ""
         while (seen := by_path.get(path)) and seen.is_complete and len(seen.subfolders) == 1:
             [inner] = seen.subfolders
-            is_split = folder_names.split_of(posixpath.basename(inner.path))
+            is_split = meanings.split_of_folder(posixpath.basename(inner.path))
             if is_split or seen.bundles or not all(map(_may_lie_beside_a_wrapper, seen.others)):
                 break
             path = inner.path
@@ -130,7 +151,7 @@ class Survey:
 
     def _split_folders_besides(self, known: list[Folder]) -> Iterator[Folder]:
         """In a root too large to list, the splits' folders are asked for by name."""
-        spellings = [form for name in names.SPLITS for form in (name, name.title(), name.upper())]
+        spellings = [form for name in USUAL_SPLITS for form in (name, name.title(), name.upper())]
         taken = {folder.path.lower() for folder in known}
         for entry in storage.stat_all([self.tree.path(name) for name in spellings]):
             if entry and entry.is_dir and entry.name.lower() not in taken:
@@ -186,8 +207,8 @@ def _may_lie_beside_a_wrapper(name: str) -> bool:
 
 def _may_hold_classes(folder: Folder) -> bool:
     name = posixpath.basename(folder.path)
-    has_role = folder_names.role_of(name) is not None or folder_names.says_unlabelled(name)
-    return has_role or folder_names.split_word(name) is not None
+    has_role = meanings.role_of(name) is not None or meanings.says_unlabelled(name)
+    return has_role or meanings.possible_split(name) is not None
 
 
 def _expand(path: str) -> tuple[Tree, list[str]]:
@@ -209,3 +230,21 @@ def _expand(path: str) -> tuple[Tree, list[str]]:
             f"{path} stands for more than {_MOST_FILES_IN_A_PATTERN:,} files. Give their folder."
         )
     return tree, list(dict.fromkeys(files))
+
+
+def flagged_files(survey: Survey) -> list[LabelFile]:
+    """The files that `--labels` names, with whole paths. Raises UsageError if one is not there."""
+    values = survey.request.labels or ()
+    return [_existing_file(text, survey) for text in ([values] if isinstance(values, str) else values)]
+
+
+def _existing_file(text: str, survey: Survey) -> LabelFile:
+    """A path that holds `=` and exists is a file. A relative one is looked for in SOURCE."""
+    roots = [survey.tree.root, survey.tree.path(survey.wrapper())]
+    for file, root in itertools.product((LabelFile(text), LabelFile.parse(text)), roots):
+        is_whole = file.path.startswith("/") or storage.is_url(file.path)
+        path = file.path if is_whole else storage.join(root, posixpath.normpath(file.path))
+        entry = storage.stat(path)
+        if entry and not entry.is_dir:
+            return file._replace(path=path)
+    raise UsageError(f"--labels {printable(text)}: no such file. Give a CSV, TSV, JSON or text table.")

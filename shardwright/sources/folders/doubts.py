@@ -3,22 +3,21 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from shardwright.dataset.sample import Note, warning
 from shardwright.errors import DataError
-from shardwright.sources.files import folder_names
-from shardwright.sources.files.folder_names import FolderRole
-from shardwright.sources.files.layout import FolderLayout
+from shardwright.sources.files import meanings
+from shardwright.sources.files.layout import FolderLayout, mask_folders
+from shardwright.sources.files.meanings import FolderRole
+from shardwright.sources.files.second_images import paired_folders
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.folders import patterns
-from shardwright.sources.request import NO_LABEL
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.request import BACKGROUND, NO_LABEL, build_command, choices, some
 from shardwright.text import printable
 
-# These name things in photos too, so they stand for a role only beside a folder of plain images.
-_ALSO_THINGS = re.compile(r"masks?|labels?|gt|truth", re.IGNORECASE)
 _ALSO_KINDS_OF_ART = ("photos", "pictures")
 
 
@@ -56,34 +55,41 @@ def class_folders(layout: FolderLayout, image_folders: Sequence[str]) -> list[Cl
     return list(found.values())
 
 
-def mask_folders(image_folders: Iterable[str]) -> set[str]:
-    """The paths of the folders that are named for masks or annotations, beside others with images."""
-    siblings = defaultdict(set)
-    for path in image_folders:
-        steps = path.split("/")
-        for depth, name in enumerate(steps):
-            siblings["/".join(steps[:depth])].add(name)
-    found = set()
-    for parent, group in siblings.items():
-        roles = {name: folder_names.role_of(name) for name in group}
-        masks = {name for name in group if roles[name] in (FolderRole.MASKS, FolderRole.ANNOTATIONS)}
-        others = group - masks - {""}
-        if not any(map(folder_names.holds_plain_images, others)):
-            masks = {name for name in masks if others and not _ALSO_THINGS.fullmatch(name)}
-        found |= {posixpath.join(parent, name) for name in masks}
-    return found
-
-
 def refuse_doubtful_classes(survey: Survey, layout: FolderLayout, image_folders: Sequence[str]) -> None:
     """Raise a DataError that gives a command for each reading, if there is more than one."""
     classes = class_folders(layout, image_folders)
-    for find_doubt in (_doubt_roles, _doubt_splits, _doubt_depth, _doubt_parts, _doubt_lone_class):
+    for find_doubt in (
+        _doubt_roles,
+        _doubt_splits,
+        _doubt_depth,
+        _doubt_parts,
+        _doubt_lone_class,
+        _doubt_pairs,
+    ):
         if doubt := find_doubt(survey, layout, classes):
             commands = doubt.commands
             if classes:
                 purpose = f"take {some(folder.name for folder in classes)} for the classes"
                 commands[purpose] = build_command(survey.request, kind="folders")
             raise DataError(f"in {printable(survey.request.path)}, {doubt.cause}.{choices(commands)}")
+
+
+def class_warnings(survey: Survey, layout: FolderLayout, image_folders: Sequence[str]) -> Iterator[Note]:
+    """For trees that are read by the usual rule, and that people also use otherwise."""
+    classes = class_folders(layout, image_folders)
+    class_names = {folder.name for folder in classes}
+    holders = [folder for folder in classes if len(folder.inner_names) > 1 and not folder.has_own_images]
+    if len(class_names) == 1:
+        commands = {"build with no labels": build_command(survey.request, label_field=NO_LABEL)}
+        yield warning(
+            f"There is one class, {some(class_names)}: that folder may only hold the images."
+            + choices(commands)
+        )
+    elif holders:
+        hint = (
+            f"The images of {some(folder.name for folder in holders)} lie in folders that may be the classes."
+        )
+        yield warning(hint + choices(inner_classes_command(survey, layout, holders)))
 
 
 def inner_classes_command(
@@ -104,12 +110,6 @@ def inner_classes_command(
     return {purpose: build_command(survey.request, label_pattern=pattern)}
 
 
-def some(names: Iterable[str]) -> str:
-    """The first few, for a message."""
-    ordered = sorted(set(names))
-    return printable(", ".join(ordered[:4])) + (" and others" if len(ordered) > 4 else "")
-
-
 def _doubt_roles(survey: Survey, layout: FolderLayout, classes: list[ClassFolder]) -> Doubt | None:
     """`images` and `masks` say what kind of file a folder holds."""
     masks = mask_folders(survey.image_folders())
@@ -122,7 +122,12 @@ def _doubt_roles(survey: Survey, layout: FolderLayout, classes: list[ClassFolder
         commands = _commands_for_each(survey, images)
     else:
         commands = {f"build {alone}with no labels": build_command(request, label_field=NO_LABEL)}
-    commands |= _file_names_command(survey)
+    commands |= patterns.file_names_command(survey)
+    for name in {posixpath.basename(path) for path in masks} if not images else ():
+        command = build_command(request, masks=name, unannotated=BACKGROUND)
+        commands[f"take {printable(name)}/ for masks, and an image that has none for all background"] = (
+            command
+        )
     holders = [folder for folder in classes if folder.path not in masks and not folder.has_own_images]
     if masks and not images and any(len(folder.inner_names) > 1 for folder in holders):
         commands |= inner_classes_command(survey, layout, holders)
@@ -135,16 +140,14 @@ def _doubt_roles(survey: Survey, layout: FolderLayout, classes: list[ClassFolder
 def _doubt_splits(survey: Survey, layout: FolderLayout, classes: list[ClassFolder]) -> Doubt | None:
     """Some folders are named as splits, or as having no labels, and the others are not."""
     class_names = {folder.name for folder in classes}
-    named = set() if layout.has_splits else set(folder_names.splits_among(class_names))
-    splits = [
-        folder for folder in classes if folder.name in named or folder_names.says_unlabelled(folder.name)
-    ]
+    named = set() if layout.has_splits else set(meanings.splits_among(class_names))
+    splits = [folder for folder in classes if folder.name in named or meanings.says_unlabelled(folder.name)]
     others = [folder for folder in classes if folder not in splits]
     if not splits or not others or (len(splits) == 1 and _is_like_a_class(splits[0], others)):
         return None
     request = survey.request
     cause = f"{some(f'{folder.name}/' for folder in splits)} may be no class, though it lies beside others"
-    has_train = any(folder_names.split_of(folder.name) in ("train", "training") for folder in splits)
+    has_train = any(meanings.split_of_folder(folder.name) in ("train", "training") for folder in splits)
     if layout.has_splits:
         return Doubt(f"{cause}. To have it as a split, move it beside the splits", {})
     if not has_train and all(folder.has_own_images for folder in others):
@@ -156,7 +159,7 @@ def _doubt_splits(survey: Survey, layout: FolderLayout, classes: list[ClassFolde
         return Doubt(f"{cause}. To have it as a split, move the others into a folder train/", {})
     if len(splits) > 1 and all(folder.has_own_images for folder in splits):
         commands = {"build with no labels": build_command(request, label_field=NO_LABEL)}
-        return Doubt(cause, commands | _file_names_command(survey))
+        return Doubt(cause, commands | patterns.file_names_command(survey))
     whole = [folder.path for folder in classes if folder in splits or not folder.has_own_images]
     return Doubt(
         f"{cause}. To build splits, keep only their folders in SOURCE", _commands_for_each(survey, whole[:4])
@@ -192,13 +195,13 @@ def _doubt_depth(survey: Survey, layout: FolderLayout, classes: list[ClassFolder
 
 def _doubt_parts(survey: Survey, layout: FolderLayout, classes: list[ClassFolder]) -> Doubt | None:
     """`part_1` and `part_2` only cut a large folder into pieces."""
-    if not classes or not all(folder_names.is_numbered_part(folder.name) for folder in classes):
+    if not classes or not all(meanings.is_numbered_part(folder.name) for folder in classes):
         return None
     request = survey.request
     commands = {"build with no labels": build_command(request, label_field=NO_LABEL)}
     if not any(folder.has_own_images for folder in classes):
         commands |= inner_classes_command(survey, layout, classes)
-    commands |= _file_names_command(survey)
+    commands |= patterns.file_names_command(survey)
     return Doubt(f"{some(folder.name for folder in classes)} seem to be parts, and not classes", commands)
 
 
@@ -209,14 +212,22 @@ def _doubt_lone_class(survey: Survey, layout: FolderLayout, classes: list[ClassF
     if not labels or {label.lower() for label in labels} <= {name.lower() for name in class_names}:
         return None
     return Doubt(
-        "there would be one class, but the file names seem to hold labels", _file_names_command(survey)
+        "there would be one class, but the file names seem to hold labels",
+        patterns.file_names_command(survey),
     )
 
 
-def _file_names_command(survey: Survey) -> dict[str, str]:
-    labels = patterns.labels_in_names(survey.seen)
-    command = build_command(survey.request, label_pattern=patterns.NAME_THEN_NUMBER)
-    return {f"take labels such as {some(labels)} from the file names": command} if labels else {}
+def _doubt_pairs(survey: Survey, layout: FolderLayout, classes: list[ClassFolder]) -> Doubt | None:
+    """`rgb/0.png` and `depth/0.png` are one sample, where `cat/0.png` and `dog/0.png` are two."""
+    images = [seen.folder.path_of(item.image) for seen in survey.seen for item in seen.bundles]
+    by_parent = defaultdict(list)
+    for folder in classes:
+        by_parent[posixpath.dirname(folder.path)].append(folder.path)
+    for folders in by_parent.values():
+        if pair := paired_folders(folders, images, survey.tree):
+            cause = f"the images in {some(f'{path}/' for path in pair)} seem to be pairs, and not two classes"
+            return Doubt(cause, _commands_for_each(survey, pair))
+    return None
 
 
 def _commands_for_each(survey: Survey, folders: Iterable[str]) -> dict[str, str]:
@@ -227,4 +238,4 @@ def _commands_for_each(survey: Survey, folders: Iterable[str]) -> dict[str, str]
 
 
 def _is_only_for_images(name: str) -> bool:
-    return folder_names.role_of(name) is FolderRole.IMAGES and name.lower() not in _ALSO_KINDS_OF_ART
+    return meanings.role_of(name) is FolderRole.IMAGES and name.lower() not in _ALSO_KINDS_OF_ART

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from shardwright.errors import UsageError
-from shardwright.sources.files import folder_names
-from shardwright.sources.files.survey import SeenFolder
-from shardwright.sources.request import Request
+from shardwright.sources.files import meanings
+from shardwright.sources.files.survey import SeenFolder, Survey
+from shardwright.sources.request import Request, build_command, some
 from shardwright.text import printable
 
 NAME_THEN_NUMBER = r"([^/]+?)[._ -]+\d+\.\w+$"
@@ -100,4 +100,10 @@ def labels_in_paths(paths: Iterable[str]) -> list[str]:
 
 
 def _may_be_a_label(text: str) -> bool:
-    return not (_NOT_A_LABEL.match(text.replace("_", " ")) or folder_names.split_of(text))
+    return not (_NOT_A_LABEL.match(text.replace("_", " ")) or meanings.split_of_folder(text))
+
+
+def file_names_command(survey: Survey) -> dict[str, str]:
+    labels = labels_in_names(survey.seen)
+    command = build_command(survey.request, label_pattern=NAME_THEN_NUMBER)
+    return {f"take labels such as {some(labels)} from the file names": command} if labels else {}

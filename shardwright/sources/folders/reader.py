@@ -1,21 +1,28 @@
 """The samples in a listing of image files, with labels from their folders or their sidecars."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import dataclasses
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from shardwright.dataset.sample import Note, NoteKind, Reject, warning
+from shardwright import storage
+from shardwright.dataset.sample import Note, Reject, warning
 from shardwright.errors import BadRow
 from shardwright.features.label import Label
-from shardwright.sources.base import Found
-from shardwright.sources.files import label_files, locate, names
-from shardwright.sources.files.bundles import Bundle, Suffixes, companion_suffixes, second_image_warnings
+from shardwright.private import without_secrets
+from shardwright.sources.fields.roles import Role, field_key, possible_fields
+from shardwright.sources.fields.rows import NO_SPLIT, SPLIT_OVERRULED, Row, RowReader, make_sample
+from shardwright.sources.files import locate, names
+from shardwright.sources.files.bundles import Bundle, Suffixes, companion_suffixes
+from shardwright.sources.files.finder import ImageFinder
 from shardwright.sources.files.layout import FolderLayout
-from shardwright.sources.files.listing import OUTSIDE, Listing, Tree
+from shardwright.sources.files.listing import Listing, Tree, Unused
 from shardwright.sources.files.locate import LocatedFile, PathSet
+from shardwright.sources.files.meanings import TRAIN
 from shardwright.sources.folders.patterns import LabelPattern
-from shardwright.sources.folders.sidecars import Pairing
-from shardwright.sources.parse.rows import DEFAULT_SPLIT, SPLIT_OVERRULED, Row, RowReader, make_sample
+from shardwright.sources.parse import strict_json
+from shardwright.sources.plan import Found, counted
 from shardwright.sources.request import Request
 from shardwright.storage import Blob
 from shardwright.text import printable
@@ -23,6 +30,127 @@ from shardwright.text import printable
 _LABEL_OVERRULED = warning("A few sidecars give another label than their folder. The folders decided.")
 _LABEL_OVERRULED_BY_PATTERN = warning("Some sidecars give another label than --label-pattern, which decided.")
 _NO_ROW = Row()
+
+
+class SidecarMatch(NamedTuple):
+    """A sidecar and its image: a bundle of the same listing, or a file elsewhere."""
+
+    sidecar: str
+    row: Row
+    image: Bundle | LocatedFile
+
+
+class _Unmatched(NamedTuple):
+    """A sidecar whose image is not in its listing."""
+
+    sidecar: str
+    row: Row
+    same_stem: list[Bundle]
+
+
+def load_sidecars(
+    tree: Tree, listing: Listing, files: Sequence[str], encoding: str
+) -> Iterator[dict[str, Any] | BadRow]:
+    ranges = (
+        (tree.path(listing.folder.path_of(name)), storage.WHOLE, listing.files[name].size) for name in files
+    )
+    return strict_json.load_objects(ranges, encoding)
+
+
+def describes_an_image(record: dict[str, Any], request: Request) -> bool:
+    """Whether a JSON file with no image beside it is a sidecar, and not, say, a configuration."""
+    for field in possible_fields(Role.IMAGE, record, request):
+        if isinstance(record[field], str) and names.is_image(record[field].strip()):
+            return True
+    labels = possible_fields(Role.LABEL, record, request)
+    if request.label_field is None:
+        labels = [field for field in labels if field_key(field) != "labels"]
+    return any(isinstance(record[field], str | int) for field in labels)
+
+
+class Pairing:
+    """One listing's sidecars, each with its image or with the reason why it has none."""
+
+    def __init__(self, tree: Tree, listing: Listing, request: Request, reader: RowReader) -> None:
+        self._tree = tree
+        self._listing = listing
+        self._request = request
+        self._reader = reader
+        self.matches: list[SidecarMatch] = []
+        self.remarks: list[Reject] = []
+        self.handled: set[str] = set()  # Names in the listing that are in a match, or in a reject.
+
+    def pair(self, bundles: Sequence[Bundle], orphans: Sequence[str], *, expect_orphans: bool) -> None:
+        """`orphans` are the JSON files that have no image's stem."""
+        by_sidecar: dict[str, list[Bundle]] = {}
+        for item in bundles:
+            if sidecar := item.sidecar:
+                by_sidecar.setdefault(sidecar, []).append(item)
+        by_image = {item.image: item for item in bundles}
+
+        def is_sidecar(orphan: dict[str, Any] | BadRow) -> bool:
+            if isinstance(orphan, BadRow):
+                return expect_orphans or bool(by_sidecar)
+            return describes_an_image(orphan, self._request)
+
+        files = [*by_sidecar, *orphans]
+        unmatched = []
+        for name, loaded in zip(
+            files, load_sidecars(self._tree, self._listing, files, self._request.encoding)
+        ):
+            same_stem = by_sidecar.get(name, [])
+            if not same_stem and not is_sidecar(loaded):
+                continue
+            self.handled.add(name)
+            row = self._row(name, loaded)
+            if row is None:
+                self.handled.update(item.image for item in same_stem)
+            elif images := _images_beside(row, same_stem, by_image):
+                self.matches += [SidecarMatch(name, row, item) for item in images]
+                self.handled.update(item.image for item in images)
+            else:
+                unmatched.append(_Unmatched(name, row, same_stem))
+        self._look_elsewhere(unmatched)
+
+    def _row(self, name: str, loaded: dict[str, Any] | BadRow) -> Row | None:
+        where = printable(self._listing.folder.path_of(name))
+        try:
+            if isinstance(loaded, BadRow):
+                raise loaded
+            return self._reader.read(loaded, where)
+        except BadRow as fault:
+            self.remarks.append(Reject(where, f"the sidecar {fault}"))
+            return None
+
+    def _look_elsewhere(self, unmatched: list[_Unmatched]) -> None:
+        folder = self._listing.folder.path
+        paths = [locate.with_forward_slashes(item.row.image or "") for item in unmatched]
+        finder = ImageFinder.near(self._tree, folder)
+        for item, path, found in zip(unmatched, paths, finder.find_beside(paths)):
+            if found:
+                self.matches.append(SidecarMatch(item.sidecar, item.row, found))
+            else:
+                self.handled.update(bundle.image for bundle in item.same_stem)
+                self.remarks.append(self._missing_image(item.sidecar, path))
+
+    def _missing_image(self, name: str, written: str) -> Reject:
+        folder = self._listing.folder
+        sidecar = printable(folder.path_of(name))
+        if not written:
+            return Reject(sidecar, "the image is missing: none has this sidecar's stem")
+        written = without_secrets(written)
+        is_from_root = "/" in written and not locate.is_absolute(written)
+        path = written if is_from_root else folder.path_of(posixpath.basename(written))
+        return Reject(locate.source_name(None, path, self._tree), locate.why_missing(written, sidecar))
+
+
+def _images_beside(row: Row, same_stem: list[Bundle], by_image: dict[str, Bundle]) -> list[Bundle]:
+    if row.image is None:
+        return same_stem
+    name = posixpath.basename(row.image.replace("\\", "/"))
+    if name in by_image:
+        return [by_image[name]]
+    return [item for item in same_stem if names.folded(name) in map(names.folded, (item.image, item.stem))]
 
 
 class ImagesWithoutSidecars(NamedTuple):
@@ -40,24 +168,23 @@ class FolderReader:
     sidecar_fields: tuple[str, ...] = ()  # Those that detection saw.
     has_sidecars: bool = False
     has_detached_sidecars: bool = False  # They name images that do not have their stem.
-    suffixes: Suffixes = field(default_factory=dict)  # To look for beside an image that lies elsewhere.
+    suffixes: Suffixes = dataclasses.field(
+        default_factory=dict
+    )  # To look for beside an image that lies elsewhere.
     pattern: LabelPattern | None = None
     mask_folder_names: frozenset[str] = frozenset()  # The images in folders of these names are no samples.
-    # For each folder that detection saw only the start of, the files there that belong to no image.
-    surveyed_files: dict[str, frozenset[str]] = field(default_factory=dict)
+    has_split_field: bool = False  # Whether sidecars give splits.
 
     def __post_init__(self) -> None:
-        self.flagged_suffixes = companion_suffixes(self.request.companions)
+        self.flagged_suffixes = companion_suffixes(self.request.companion)
 
     def read(self, listing: Listing) -> Iterator[Found]:
         reader = RowReader(self.request, self.sidecar_fields)
         bundles, pairing = self._pair(listing, reader)
         yield from pairing.remarks
-        yield from reader.notes()
-        yield from second_image_warnings(bundles)
 
         elsewhere = [match.image for match in pairing.matches if isinstance(match.image, LocatedFile)]
-        companions = dict(zip(elsewhere, locate.companions_of(elsewhere, self.suffixes)))
+        companions = dict(zip(elsewhere, locate.companions_of(elsewhere, self.suffixes, self.tree)))
         for name, row, image in pairing.matches:
             sidecar = listing.folder.path_of(name)
             if isinstance(image, Bundle):
@@ -71,18 +198,7 @@ class FolderReader:
                 yield from self._listed_image(listing, item)
             used.add(item.image)
             used.update(item.companions(self.flagged_suffixes))
-        unused = [name for name in listing.files if name not in used]
-        yield from map(names.unused, unused)
-        yield from self._label_files_past_the_survey(listing, unused)
-
-    def _label_files_past_the_survey(self, listing: Listing, unused: list[str]) -> list[Note]:
-        seen = self.surveyed_files.get(listing.folder.path)
-        if seen is None or not self.request.wants_labels:
-            return []
-        found = [name for name in unused if name not in seen and label_files.may_hold_labels(name)]
-        if len(found) > label_files.MOST_NAMED:
-            return [warning(label_files.MORE_WERE_NOT_USED)]
-        return [warning(label_files.unused_warning(listing.folder.path_of(name))) for name in found]
+        yield from (Unused(listing.folder.path_of(name)) for name in listing.files if name not in used)
 
     def find_images_without_sidecars(self) -> Iterator[ImagesWithoutSidecars]:
         """Where sidecars are detached, only all of them together can say that an image has none."""
@@ -118,7 +234,7 @@ class FolderReader:
     ) -> Iterator[Found]:
         folder, files = listing
         if not self.mask_folder_names.isdisjoint(folder.path.split("/")):
-            yield names.unused(item.image)
+            yield Unused(folder.path_of(item.image))
             return
         relative = folder.path_of(item.image)
         source = printable(relative)
@@ -129,18 +245,12 @@ class FolderReader:
                 return
             file = LocatedFile(self.tree.path(folder.path_of(name)), files[name])
             companions[extension] = file.as_companion()
-            if self.tree.is_entry_outside(folder, file.entry):
-                yield OUTSIDE
         image = LocatedFile(self.tree.path(relative), files[item.image])
-        if image.entry.size >= 0 and self.tree.is_entry_outside(folder, image.entry):
-            yield OUTSIDE
         yield from self._sample(image, source, row, sidecar, companions)
 
     def _image_elsewhere(
         self, image: LocatedFile, row: Row, sidecar: str, files: dict[str, LocatedFile]
     ) -> Iterator[Found]:
-        if self.tree.is_outside(image.path):
-            yield OUTSIDE
         source = locate.source_name(image.path, locate.with_forward_slashes(row.image or ""), self.tree)
         row = row._replace(split=row.split or self.layout.meaning_of(sidecar).split)
         companions = {extension: file.as_companion() for extension, file in files.items()}
@@ -156,12 +266,15 @@ class FolderReader:
         if self.layout.has_splits and not (split or row.split):
             yield Reject(source, "the image lies in none of the split folders")
             return
+        if self.has_split_field and sidecar and not (split or row.split):
+            yield Reject(source, f"{printable(sidecar)} {NO_SPLIT}")
+            return
         if split and row.split and split != row.split:
             yield SPLIT_OVERRULED
         if self.pattern:
             label_text = self.pattern.label_in(source)
             if label_text is None:
-                yield _no_match(row.split or split or DEFAULT_SPLIT)
+                yield _no_match(row.split or split or TRAIN)
         if label_text is not None:
             try:
                 label = Label.parse(label_text, source)
@@ -184,4 +297,4 @@ class FolderReader:
 
 
 def _no_match(split: str) -> Note:
-    return Note(NoteKind.COUNTED_WARNING, f"of the images in {split} got no label from --label-pattern.")
+    return counted(f"of the images in {split} got no label from --label-pattern.")

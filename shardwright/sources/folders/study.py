@@ -1,21 +1,36 @@
-"""Learning from a survey whether folders or sidecars give the labels."""
+"""Learning from a survey whether folders or sidecars give the labels, and the plan that follows."""
 
 import math
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from shardwright.dataset.sample import Note, warning
 from shardwright.errors import BadRow
-from shardwright.sources.files import locate, names
-from shardwright.sources.files.layout import FolderLayout, layout_of, layout_without_classes
+from shardwright.sources.fields import roles
+from shardwright.sources.fields.labels import settle_labels
+from shardwright.sources.fields.roles import Roles, fields_in
+from shardwright.sources.fields.rows import RowReader
+from shardwright.sources.files import locate, meanings, names
+from shardwright.sources.files.finder import ImageFinder
+from shardwright.sources.files.layout import FolderLayout, layout_of, layout_without_classes, mask_folders
+from shardwright.sources.files.listing import Branch, Listing
+from shardwright.sources.files.meanings import TRAIN
+from shardwright.sources.files.second_images import refuse_second_images
 from shardwright.sources.files.survey import SeenFolder, Survey
-from shardwright.sources.folders import sidecars
-from shardwright.sources.folders.doubts import mask_folders
+from shardwright.sources.folders import doubts, patterns
+from shardwright.sources.folders.doubts import class_folders
 from shardwright.sources.folders.patterns import folders_with_labels, label_pattern
-from shardwright.sources.folders.reader import FolderReader
-from shardwright.sources.parse.labels import settle_labels
-from shardwright.sources.parse.roles import Roles, fields_in
-from shardwright.sources.parse.rows import RowReader
+from shardwright.sources.folders.reader import (
+    FolderReader,
+    ImagesWithoutSidecars,
+    describes_an_image,
+    load_sidecars,
+)
+from shardwright.sources.plan import Fact, Found, Kind, LabelOrigin, Plan
+from shardwright.sources.request import choices, some
+from shardwright.sources.tables.discover import find_tables
 from shardwright.text import printable
 
 _SIDECARS_A_FOLDER = 24
@@ -25,9 +40,8 @@ class FolderStudy(NamedTuple):
     reader: FolderReader
     is_labelled: bool
     sample_folders: list[str]  # Those that the layout was judged by.
-    sidecar_records: list[dict[str, Any]]
-    sidecars_give_splits: bool
-    label_folders: set[str]  # The names of the folders that `--label-pattern` takes for labels.
+    sidecars_give_labels: bool
+    field_notes: list[Note]
 
     @property
     def goes_by_sidecars(self) -> bool:
@@ -66,11 +80,15 @@ def study_folders(survey: Survey) -> FolderStudy | None:
     if request.label_field is not None or not (layout.has_classes and settled.label_columns):
         request = settled
     sidecars_give_labels = bool(request.label_columns) or _do_sidecars_give_labels(survey, sampled, layout)
-    sidecars_give_splits = bool(sampled) and all(sidecar.roles.split for sidecar in sampled)
+    records = [sidecar.record for sidecar in sampled]
+    if not layout.has_splits:
+        request = roles.with_split_field(request, records)
+    chosen = [RowReader(request).roles(record, printable(request.path)) for record in records]
+    sidecars_give_splits = bool(sampled) and all(item.split for item in chosen)
     label_folders = folders_with_labels(pattern, kept) if pattern else set()
     if sidecars_give_labels or pattern or detached or not request.wants_labels:
         layout = layout_without_classes(folders, label_folders if pattern else None)
-        has_plain_splits = not layout.wrapper and all(map(names.is_split, layout.split_folders))
+        has_plain_splits = not layout.wrapper and all(map(meanings.is_split, layout.split_folders))
         if sidecars_give_splits and not has_plain_splits:
             layout = FolderLayout()  # The sidecars say it better, and ids stay whole paths.
 
@@ -78,7 +96,6 @@ def study_folders(survey: Survey) -> FolderStudy | None:
     suffixes = dict(survey.flagged_suffixes)
     for item in bundles:
         suffixes |= item.suffixes(survey.flagged_suffixes)
-    records = [sidecar.record for sidecar in sampled]
     reader = FolderReader(
         request,
         survey.tree,
@@ -89,12 +106,12 @@ def study_folders(survey: Survey) -> FolderStudy | None:
         suffixes=suffixes,
         pattern=pattern,
         mask_folder_names=mask_folder_names,
-        surveyed_files={
-            seen.folder.path: frozenset(seen.others) for seen in survey.seen if not seen.is_complete
-        },
+        has_split_field=any(item.split for item in chosen),
     )
     is_labelled = sidecars_give_labels or layout.has_classes or pattern is not None
-    return FolderStudy(reader, is_labelled, folders, records, sidecars_give_splits, label_folders)
+    field_notes = sorted({note for item in chosen for note in item.notes()})
+    has_fields = sidecars_give_labels or any(item.targets or item.objects for item in chosen)
+    return FolderStudy(reader, is_labelled, folders, has_fields, field_notes)
 
 
 def _mask_folders_to_leave_out(survey: Survey) -> frozenset[str]:
@@ -111,25 +128,27 @@ def _sample_sidecars(survey: Survey, seen: SeenFolder) -> Iterator[_SampledSidec
     step = max(1, math.ceil(len(files) / _SIDECARS_A_FOLDER))
     chosen = files[::step]
     reader = RowReader(survey.request)
-    for name, loaded in zip(chosen, sidecars.load(survey.tree, seen.listing, chosen)):
+    for name, loaded in zip(
+        chosen, load_sidecars(survey.tree, seen.listing, chosen, survey.request.encoding)
+    ):
         if isinstance(loaded, BadRow):
             continue
-        if name in stems or sidecars.describes_an_image(loaded.fields, survey.request):
-            roles = reader.roles(loaded.fields, printable(seen.folder.path_of(name)))
-            yield _SampledSidecar(seen.folder.path, loaded.fields, roles, step, stems.get(name))
+        if name in stems or describes_an_image(loaded, survey.request):
+            found = reader.roles(loaded, printable(seen.folder.path_of(name)))
+            yield _SampledSidecar(seen.folder.path, loaded, found, step, stems.get(name))
 
 
 def _count_detached(survey: Survey, sampled: Sequence[_SampledSidecar]) -> int:
     """How many name an image that is there, and is not the one with their stem."""
-    choices = []
+    count = 0
     for sidecar in sampled:
         written = sidecar.record.get(sidecar.roles.image or "")
         if isinstance(written, str):
             written = locate.with_forward_slashes(written.strip())
             stem, _, _ = posixpath.basename(written).rpartition(".")
             if stem != sidecar.image_stem:
-                choices.append(sidecars.image_candidates(written, sidecar.folder, survey.tree))
-    return sum(found is not None for found in locate.first_found(choices))
+                count += all(ImageFinder.near(survey.tree, sidecar.folder).find_beside([written]))
+    return count
 
 
 def _do_sidecars_give_labels(
@@ -147,3 +166,89 @@ def _do_sidecars_give_labels(
             in_classes += len(seen.bundles)
     is_asked_for = survey.request.label_field is not None or survey.request.kind == "sidecars"
     return is_asked_for or labelled * 4 >= in_classes
+
+
+@dataclass(frozen=True)
+class FolderKind(Kind):
+    """A subclass's claim has a `FolderStudy` as its findings."""
+
+    takes = ("label_pattern", "split_field")
+
+    reader: FolderReader
+
+    @classmethod
+    def plan_as(cls, kind: str, survey: Survey, study: FolderStudy) -> Plan:
+        request, reader = survey.request, study.reader
+        if not study.is_labelled and request.kind is None and request.wants_labels:
+            survey.once(find_tables).refuse_unread_sheets()
+        roles.check_flags(reader.sidecar_fields, request, f"the sidecars in {printable(request.path)}")
+        if request.kind is None:
+            refuse_second_images(
+                [item for seen in survey.seen for item in _with_paths(seen)], request, cls.name
+            )
+        labels_from = LabelOrigin.PATHS if study.is_labelled else LabelOrigin.NOWHERE
+        return Plan(
+            kind,
+            cls(reader),
+            notes=[*_facts(study), *study.field_notes, *_warnings(survey, study)],
+            labels_from=LabelOrigin.FILES if study.sidecars_give_labels else labels_from,
+            classes=reader.request.settled_classes,
+        )
+
+    def parts(self) -> Iterator[Branch | None]:
+        """None stands for one pass over the whole tree, for the images that no sidecar names."""
+        yield from self.reader.tree.branches(self.reader.layout.holders_of_classes())
+        if self.reader.has_detached_sidecars:
+            yield None
+
+    def tasks(self, part: Branch | None) -> Iterable[Listing | ImagesWithoutSidecars]:
+        return self.reader.tree.listings(part) if part else self.reader.find_images_without_sidecars()
+
+    def read(self, task: Listing | ImagesWithoutSidecars, scratch: str) -> Iterator[Found]:
+        if isinstance(task, Listing):
+            return self.reader.read(task)
+        return self.reader.read_images_without_sidecars(task)
+
+
+def _with_paths(seen: SeenFolder) -> Iterator[str]:
+    return (seen.folder.path_of(item.image) for item in seen.bundles)
+
+
+def _facts(study: FolderStudy) -> Iterator[Fact]:
+    reader, layout = study.reader, study.reader.layout
+    if layout.has_splits:
+        folders = sorted(layout.split_folders.items())
+        yield Fact("splits", ", ".join(f"{printable(folder)}/ is {split}" for folder, split in folders))
+    if layout.has_classes and not reader.pattern:
+        classes = class_folders(layout, study.sample_folders)
+        yield Fact("labels", f"the names of folders, such as {some(f'{folder.path}/' for folder in classes)}")
+    if reader.mask_folder_names:
+        yield Fact("left out", f"the images in {some(f'{name}/' for name in reader.mask_folder_names)}")
+
+
+def _warnings(survey: Survey, study: FolderStudy) -> Iterator[Note]:
+    layout = study.reader.layout
+    if (
+        not study.is_labelled
+        and survey.request.wants_labels
+        and (command := patterns.file_names_command(survey))
+    ):
+        yield warning("The file names seem to hold labels." + choices(command))
+    if layout.has_classes and survey.request.kind is None:
+        yield from doubts.class_warnings(survey, layout, study.sample_folders)
+    if layout.has_splits or study.reader.has_split_field:
+        return
+    pattern = study.reader.pattern
+    labels = patterns.folders_with_labels(pattern, survey.seen) if pattern else set()
+    held_out = {
+        f"{name}/"
+        for path in study.sample_folders
+        for name in path.split("/")
+        if name not in (layout.meaning_of(f"{path}/").class_folder, *labels)
+        and meanings.usual(meanings.split_of_folder(name)) not in (None, TRAIN)
+    }
+    if held_out:
+        yield warning(
+            f"The images under {some(held_out)} went to train, since the folders beside theirs are not "
+            "named as splits."
+        )

@@ -1,21 +1,21 @@
 """NumPy arrays of images, with arrays of their labels."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from shardwright.dataset.sample import Reject
 from shardwright.errors import BadRow, DataError
-from shardwright.sources.base import Batch, Claim, Found, Rank, Source
+from shardwright.sources.containers import npy
 from shardwright.sources.containers.array_groups import ArrayGroup, ArrayGrouping
-from shardwright.sources.containers.claims import claim_shards, name_test
-from shardwright.sources.containers.source import refuse_labels_flag, rejected
-from shardwright.sources.files import compressed
+from shardwright.sources.containers.source import claim_shards, name_test, origin_of, refuse_labels_flag
+from shardwright.sources.fields.labels import read_labels
+from shardwright.sources.fields.rows import Row, make_sample, parse_row
 from shardwright.sources.files.listing import TASK_SIZE
-from shardwright.sources.files.shards import ShardFile, ShardSet
+from shardwright.sources.files.shards import ShardFile, ShardSet, write_scratch
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.parse import npy, pixels
-from shardwright.sources.parse.labels import read_labels
-from shardwright.sources.parse.rows import Row, make_sample, parse_row
-from shardwright.sources.parse.values import class_name
+from shardwright.sources.parse.classes import class_name
+from shardwright.sources.plan import Claim, Found, Kind, Plan, Rank
 from shardwright.sources.request import Request
 from shardwright.storage import Blob
 from shardwright.text import printable
@@ -25,29 +25,32 @@ _is_array_name = name_test(r".*\.np[yz]")
 
 
 class ArrayRows(NamedTuple):
-    """A part or a task: some rows of one group of arrays."""
+    """A task: some rows of one group of arrays."""
 
     group_number: int
     start: int
     stop: int
 
 
-class NumpyArrays(Source):
+@dataclass(frozen=True)
+class NumpyArrays(Kind):
     name = "arrays"
     looks_for = "NumPy arrays"
     best_rank = Rank.ARRAY_FILES
-    kind = "NumPy arrays"
+
+    request: Request
+    files: ShardSet
+    groups: list[ArrayGroup]
+    classes: tuple[str, ...] | None
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
         return claim_shards(survey, Rank.ARRAY_FILES, "a NumPy file", _is_array_name)
 
     @classmethod
-    def open(cls, survey: Survey, claim: Claim) -> Self:
-        refuse_labels_flag(survey.request)
-        return cls(survey.request, claim.findings)
-
-    def __init__(self, request: Request, files: ShardSet) -> None:
+    def plan(cls, survey: Survey, claim: Claim) -> Plan:
+        request, files = survey.request, claim.findings
+        refuse_labels_flag(request)
         where = printable(files.tree.root if len(files.known) > 1 else files.first_path)
         if len(files.known) > _MOST_FILES:
             raise DataError(
@@ -56,39 +59,29 @@ class NumpyArrays(Source):
             )
         arrays = [array for file in files.stat(files.known) for array in npy.arrays_in(file)]
         grouping = ArrayGrouping(arrays, request, where)
-        self.classes = grouping.classes
-        self._request = grouping.request
-        self._files = files
-        self._groups = grouping.groups
-        self._notes: list[Found] = list(grouping.notes)
+        reader = cls(grouping.request, files, grouping.groups, grouping.classes)
+        has_labels = any(group.roles.has_labels for group in grouping.groups)
+        return Plan("NumPy arrays", reader, grouping.notes, origin_of(has_labels), grouping.classes)
 
-    def parts(self) -> Iterator[Batch | ArrayRows]:
-        yield Batch(self._notes)
-        for number, group in enumerate(self._groups):
-            yield ArrayRows(number, 0, group.images.num_rows)
-        known = set(self._files.known)
-        for item in self._files.walk():
+    def parts(self) -> Iterator[int | Found]:
+        yield from range(len(self.groups))
+        known = set(self.files.known)
+        for item in self.files.walk():
             if not isinstance(item, ShardFile):
-                yield Batch(list(item))
+                yield item
             elif item.relative not in known:
                 raise DataError(
                     f"{printable(item.path)} lies too deep in SOURCE. Put the arrays in one folder."
                 )
 
-    def tasks(self, part: Batch | ArrayRows) -> Iterator[Batch | ArrayRows]:
-        if isinstance(part, Batch):
-            yield part
-            return
+    def tasks(self, part: int) -> Iterator[ArrayRows]:
+        count = self.groups[part].images.num_rows
         # A compressed array can only be read from its start.
-        step = max(1, part.stop) if self._groups[part.group_number].is_compressed else TASK_SIZE
-        for start in range(0, part.stop, step):
-            yield ArrayRows(part.group_number, start, min(start + step, part.stop))
+        step = max(1, count) if self.groups[part].is_compressed else TASK_SIZE
+        return (ArrayRows(part, start, min(start + step, count)) for start in range(0, count, step))
 
-    def read(self, task: Batch | ArrayRows, scratch: str) -> Iterator[Found]:
-        if isinstance(task, Batch):
-            yield from task.found
-            return
-        group = self._groups[task.group_number]
+    def read(self, task: ArrayRows, scratch: str) -> Iterator[Found]:
+        group = self.groups[task.group_number]
         images = _image_blobs(group, task.start, task.stop, scratch)
         columns = [array.values(task.start, task.stop) for array in group.columns.values()]
         name = group.images.name
@@ -97,7 +90,7 @@ class NumpyArrays(Source):
             try:
                 row = self._row(group, dict(zip(group.columns, cells)), source)
             except BadRow as fault:
-                yield from rejected(source, "sample", fault)
+                yield Reject(source, f"the sample {fault}")
                 continue
             yield make_sample(
                 row,
@@ -113,15 +106,15 @@ class NumpyArrays(Source):
     def _row(self, group: ArrayGroup, record: dict[Any, Any], where: str) -> Row:
         found = group.roles
         meta = {field: value for field, value in record.items() if not found.uses(field)}
-        if found.label and not self._request.multi_hot_width:
+        if found.label and not self.request.multi_hot_width:
             record[found.label] = self._with_names(record[found.label])
-        labels = read_labels(record, found, self._request, where, self.classes)
+        labels = read_labels(record, found, self.request, where, self.classes)
         return parse_row(where, sample_id=record.get(found.id), meta=meta).with_labels(labels)
 
     def _with_names(self, value: object) -> object:
         """Indexes and one-hot rows become the names of their classes."""
         if isinstance(value, list):
-            if self._request.multi_label:
+            if self.request.multi_label:
                 return [self._with_names(item) for item in value if item != -1]
             is_one_hot = len(value) > 1 and value.count(0) == len(value) - 1 and 1 in value
             if is_one_hot:
@@ -142,7 +135,7 @@ def _image_blobs(group: ArrayGroup, start: int, stop: int, scratch: str) -> Iter
         stamp = images.file.stamp
         first_offset = (images.offset or 0) + start * size
     else:
-        path = compressed.write_scratch(pixels.as_bytes(images, start, stop, group.scale), scratch)
+        path = write_scratch(npy.as_bytes(images, start, stop, group.scale), scratch)
         # Copies of other rows start at the same offset, so the stamp tells them apart.
         stamp = f"{images.file.stamp}:{images.key}:{start}"
         first_offset = 0

@@ -3,15 +3,17 @@
 import contextlib
 import dataclasses
 import itertools
+import posixpath
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shardwright import storage
 from shardwright.dataset import index, layout
 from shardwright.dataset.manifest import Shard
 from shardwright.dataset.sample import Annotation, Sample
-from shardwright.dataset.schema import ID, IMAGE
+from shardwright.dataset.schema import ID, IMAGE, Schema
 from shardwright.errors import BadRow, DataError, damage
 from shardwright.features import Feature
 from shardwright.features.companions import Companions
@@ -20,14 +22,12 @@ from shardwright.features.labels import Labels
 from shardwright.features.meta import Meta
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.features.target import Target
-from shardwright.outputs import all_outputs
+from shardwright.outputs import Output, all_outputs
 from shardwright.outputs.end_to_end import EndToEndOutput
 from shardwright.outputs.tfrecord import TfRecordOutput
 from shardwright.outputs.webdataset import LABEL_NAME
 from shardwright.outputs.wire import framing
-from shardwright.sources.base import Batch, Claim, Found, Rank
-from shardwright.sources.containers.claims import claim_shards
-from shardwright.sources.containers.own_shards import UNKNOWN_COUNT, copy_as_tfrecords
+from shardwright.sources.containers.examples import DecodedRecord
 from shardwright.sources.containers.records import (
     SAMPLED_FILES,
     SAMPLED_RECORDS,
@@ -35,16 +35,22 @@ from shardwright.sources.containers.records import (
     is_tfrecord_name,
     wrong_count,
 )
-from shardwright.sources.containers.source import refuse_stale_boxes
-from shardwright.sources.containers.versions import BuiltShards, as_built, find_version
+from shardwright.sources.containers.source import claim_shards, refuse_stale_boxes
+from shardwright.sources.containers.versions import (
+    UNKNOWN_COUNT,
+    BuiltShards,
+    as_built,
+    copy_as_tfrecords,
+    find_version,
+)
+from shardwright.sources.fields import roles
+from shardwright.sources.fields.labels import settle_labels
+from shardwright.sources.fields.rows import parse_built_row
 from shardwright.sources.files.shards import ShardFile
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.parse import roles, strict_json
-from shardwright.sources.parse.examples import DecodedRecord
-from shardwright.sources.parse.labels import settle_labels
-from shardwright.sources.parse.rows import parse_built_row
-from shardwright.sources.request import Request
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.parse import strict_json
+from shardwright.sources.plan import Claim, Found, Plan, Rank, with_spool
+from shardwright.sources.request import build_command, choices, some
 from shardwright.text import printable
 
 
@@ -59,79 +65,93 @@ class _StoredSample(NamedTuple):
     features: dict[type[Feature], Any]
 
 
+@dataclass(frozen=True)
 class BuiltDataset(RecordFiles):
     name = "shardwright"
     looks_for = "a shardwright dataset"
-    is_built = True
+    takes = ()
+
+    folder: str  # The version's.
+    output: Output
+    schema: Schema
+    listed_shards: dict[str, _ListedShard]  # By their names.
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
         version = survey.once(find_version)
         built = version.built if version else _loose_shards(survey)
-        if built is None or built.are_plain_tars:
+        if built is None:
             return None
         manifest_path = storage.join(built.folder, layout.MANIFEST)
         shown = survey.tree.relative(manifest_path) or layout.MANIFEST
         return Claim(Rank.METADATA, f"{printable(shown)} lists its shards", built)
 
-    def __init__(self, request: Request, built: BuiltShards) -> None:
-        super().__init__(request, built.shards)
-        dataset = built.manifest
-        self._output = built.output
-        self._schema = dataset.schema
-        self._folder = built.folder
-        is_tfrecord = isinstance(built.output, TfRecordOutput)
-        self._is_read_in_place = isinstance(built.output, EndToEndOutput)
-        # TFRecords mark their own ends, so they can be read where the index was not copied along.
-        self._is_framed = is_tfrecord or not self._is_read_in_place
-        self.kind = f"shardwright dataset ({'TFRecords' if is_tfrecord else built.output.name})"
-        self.worker_libraries = built.output.libraries
-        self.feature_settings = {feature.name: feature.to_json() for feature in dataset.schema.spatial}
-        self.splits = tuple(dataset.splits)
-        if request.label_field is None and request.label_separator is None:
-            self.classes = tuple(dataset.classes) or None
-        self._listed_shards = {}
-        for split, shards in dataset.shards.items():
-            for shard in shards:
-                name = storage.name(shard.files[built.output.name].path)
-                self._listed_shards[name] = _ListedShard(split, shard)
-        where = printable(built.shards.tree.root)
-        fields = [IMAGE, ID, Label.name, LABEL_NAME]
+    @classmethod
+    def plan_shards(cls, survey: Survey, built: BuiltShards) -> Plan:
+        request, dataset, output = survey.request, built.manifest, built.output
+        listed = {
+            storage.name(shard.files[output.name].path): _ListedShard(split, shard)
+            for split, shards in dataset.shards.items()
+            for shard in shards
+        }
+        _refuse_missing_shards(built, listed)
         refuse_stale_boxes(request, dataset)
-        if request.id_field or request.label_field or request.target_fields or request.objects_field:
-            metas = list(self._first_metas())
+        reader = cls(request, built.shards, built.folder, output, dataset.schema, listed)
+        keeps_labels = request.label_field is None and request.label_separator is None
+        classes = tuple(dataset.classes) if keeps_labels else None
+        fields = [IMAGE, ID, Label.name, LABEL_NAME]
+        if request.id_field or request.label_field or request.target_field or request.objects_field:
+            metas = list(reader._first_metas())
             fields = roles.fields_in([fields, *metas])
             if request.label_field or request.objects_field:
-                self.request = settle_labels(request, metas)
-                self.classes = self.request.settled_classes
-        roles.check_flags(fields, request, where)
-        if self._schema.has(Labels) and request.wants_labels and request.label_field in (None, Label.name):
-            self.request = dataclasses.replace(request, multi_label=True)
+                request = settle_labels(request, metas)
+                classes = request.settled_classes
+        roles.check_flags(fields, survey.request, printable(built.shards.tree.root))
+        if dataset.schema.has(Labels) and request.wants_labels and request.label_field in (None, Label.name):
+            request = dataclasses.replace(request, multi_label=True)
+        return Plan(
+            f"shardwright dataset ({'TFRecords' if isinstance(output, TfRecordOutput) else output.name})",
+            dataclasses.replace(reader, request=request),
+            classes=classes or None,
+            lists_all_classes=False,
+            feature_settings={feature.name: feature.to_json() for feature in dataset.schema.spatial},
+            splits=tuple(dataset.splits),
+            is_built=True,
+            worker_libraries=output.libraries,
+        )
+
+    @property
+    def _is_read_in_place(self) -> bool:
+        return isinstance(self.output, EndToEndOutput)
+
+    @property
+    def _is_framed(self) -> bool:
+        """TFRecords mark their own ends, so they can be read where the index was not copied along."""
+        return isinstance(self.output, TfRecordOutput) or not self._is_read_in_place
 
     def needs_plain_copy(self, shard: ShardFile) -> bool:
         # With masks or polygons there is no copy to make, but `read` needs the scratch folder for them.
-        return not self._is_read_in_place or bool(self._schema.spatial) or super().needs_plain_copy(shard)
+        return not self._is_read_in_place or bool(self.schema.spatial) or super().needs_plain_copy(shard)
 
     def make_plain_copy(self, shard: ShardFile, scratch: str) -> str:
         if not self._is_read_in_place:
             listed = self._listed(shard).entry
-            return copy_as_tfrecords(shard.path, self._output, self._schema, self._folder, listed, scratch)
+            return copy_as_tfrecords(shard.path, self.output, self.schema, self.folder, listed, scratch)
         return super().make_plain_copy(shard, scratch) if super().needs_plain_copy(shard) else shard.path
 
-    def read(self, task: ShardFile | Batch, scratch: str) -> Iterator[Found]:
-        with AnnotationSpool(scratch) as spool:
-            found = [_spooled(item, spool) for item in super().read(task, scratch)]
-        return iter(found)
+    def read(self, task: ShardFile, scratch: str) -> list[Found]:
+        found = super().read(task, scratch)
+        return with_spool(scratch, lambda spool: (_spooled(item, spool) for item in found))
 
     def records(self, shard: ShardFile, path: str) -> Iterator[tuple[int, bytes]]:
         if self._is_framed:
             for offset, data in super().records(shard, path):
                 yield offset - framing.HEAD, b"".join(framing.frame(data))
             return
-        rows = index.load(self._folder, self._listed(shard).entry)
+        rows = index.load(self.folder, self._listed(shard).entry)
         with storage.open_read(path) as file:
             for position in range(len(rows)):
-                place = rows[position].places[self._output.name]
+                place = rows[position].places[self.output.name]
                 file.seek(place.offset)
                 data = file.read(place.length)
                 if len(data) < place.length:
@@ -152,7 +172,7 @@ class BuiltDataset(RecordFiles):
     def _pop_fields(self, features: dict[type[Feature], Any]) -> dict[str, Any]:
         """What flags may choose among: `meta`, and for --target-field the present targets too."""
         fields = _fields_of(features.pop(Meta, None))
-        if self.request.target_fields:
+        if self.request.target_field:
             fields |= features.pop(Target, None) or {}
         return fields
 
@@ -166,9 +186,9 @@ class BuiltDataset(RecordFiles):
 
     def _stored(self, data: bytes) -> _StoredSample:
         try:
-            output = TfRecordOutput() if self._is_framed else self._output
-            values = output.decode(data, self._schema)
-            features = {type(feature): feature.decode(values) for feature in self._schema.features}
+            output = TfRecordOutput() if self._is_framed else self.output
+            values = output.decode(data, self.schema)
+            features = {type(feature): feature.decode(values) for feature in self.schema.features}
         except (ValueError, IndexError, TypeError):
             raise BadRow("does not have the features that its manifest lists") from None
         if not values[IMAGE]:
@@ -177,17 +197,17 @@ class BuiltDataset(RecordFiles):
 
     def _listed(self, shard: ShardFile) -> _ListedShard:
         name = storage.name(shard.path)
-        if not shard.path.startswith(self._folder.rstrip("/") + "/"):
-            command = build_command(self.request, path=self._folder)
+        if not shard.path.startswith(self.folder.rstrip("/") + "/"):
+            command = build_command(self.request, path=self.folder)
             raise DataError(
-                f"SOURCE holds the dataset {printable(self._folder)}, and also {printable(shard.path)}, "
+                f"SOURCE holds the dataset {printable(self.folder)}, and also {printable(shard.path)}, "
                 f"which is no part of it.{choices({'build from that dataset alone': command})}"
             )
-        if name not in self._listed_shards:
+        if name not in self.listed_shards:
             raise DataError(
                 f"{printable(shard.path)} is not in the {layout.MANIFEST} beside it. Move it away."
             )
-        return self._listed_shards[name]
+        return self.listed_shards[name]
 
     def _first_metas(self) -> Iterator[dict[str, Any]]:
         with tempfile.TemporaryDirectory() as scratch:
@@ -196,6 +216,15 @@ class BuiltDataset(RecordFiles):
                 for _, data in itertools.islice(self.records(shard, path), SAMPLED_RECORDS):
                     with contextlib.suppress(BadRow):
                         yield self._pop_fields(self._stored(data).features)
+
+
+def _refuse_missing_shards(built: BuiltShards, listed: Mapping[str, _ListedShard]) -> None:
+    """A folder must have all that its manifest lists. Files that SOURCE names outright are what is wanted."""
+    if built.shards.is_shard is None:
+        return
+    present = [shard.relative for shard in built.shards.walk() if isinstance(shard, ShardFile)]
+    if missing := sorted(listed.keys() - set(map(posixpath.basename, present))):
+        raise built.shards.lacks(f"{some(missing)}, which {layout.MANIFEST} lists", present)
 
 
 def _spooled(found: Found, spool: AnnotationSpool) -> Found:
@@ -210,7 +239,7 @@ def _spooled(found: Found, spool: AnnotationSpool) -> Found:
 
 
 def _fields_of(meta: str | None) -> dict[str, Any]:
-    return strict_json.load_object(meta.encode()).fields if meta else {}
+    return strict_json.loads(meta) if meta else {}
 
 
 def _loose_shards(survey: Survey) -> BuiltShards | None:

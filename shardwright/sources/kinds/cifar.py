@@ -2,24 +2,22 @@
 
 import posixpath
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from shardwright import storage
-from shardwright.dataset.sample import RawLayout
+from shardwright.dataset.sample import RawLayout, Reject
 from shardwright.errors import BadRow, DataError, UsageError
-from shardwright.sources.base import Claim, Found, Rank
-from shardwright.sources.containers.claims import claim_shards, name_test
-from shardwright.sources.containers.source import Container, rejected
-from shardwright.sources.files import names
+from shardwright.sources.containers.source import Container, claim_shards, name_test
+from shardwright.sources.fields import roles
+from shardwright.sources.fields.roles import Role
+from shardwright.sources.fields.rows import make_sample, parse_row
+from shardwright.sources.files import meanings
 from shardwright.sources.files.listing import TASK_SIZE
 from shardwright.sources.files.shards import ShardFile, ShardSet
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.parse import roles
-from shardwright.sources.parse.classes import container_classes
-from shardwright.sources.parse.roles import Role
-from shardwright.sources.parse.rows import make_sample, parse_row
-from shardwright.sources.parse.values import class_name
-from shardwright.sources.request import Request
+from shardwright.sources.parse.classes import class_name, container_classes
+from shardwright.sources.plan import Claim, Fact, Found, Plan, Rank
 from shardwright.storage import Blob
 from shardwright.text import printable
 
@@ -41,10 +39,15 @@ _PICKLES = ("data_batch_1", "batches.meta")
 _is_batch_name = name_test(r"(data_batch_\d+|test_batch|train|test)\.bin")
 
 
+@dataclass(frozen=True)
 class CifarBatches(Container):
     name = "cifar"
     looks_for = "CIFAR binary batches"
     best_rank = Rank.EXACT_NAMES
+    takes = ()
+
+    classes_by_field: dict[str, tuple[str, ...]]  # In the order of a record's bytes.
+    label_field: str
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
@@ -55,54 +58,60 @@ class CifarBatches(Container):
             return Claim(Rank.TELLTALE, "it has the files of CIFAR's Python version")
         return None
 
-    def __init__(self, request: Request, shards: ShardSet | None) -> None:
+    @classmethod
+    def plan_shards(cls, survey: Survey, shards: ShardSet | None) -> Plan:
+        request = survey.request
         if shards is None:
             raise DataError(
                 f"{printable(request.path)} is CIFAR's Python version, and nothing is ever unpickled. "
                 "Download its binary version."
             )
-        super().__init__(request, shards)
         label_bytes = _CIFAR_10 if "batch" in storage.name(shards.first_path).lower() else _CIFAR_100
         finest = label_bytes[-1]
-        self.kind = f"CIFAR-{finest.num_classes} binary batches"
+        kind = f"CIFAR-{finest.num_classes} binary batches"
         for role in (Role.ID, Role.IMAGE):
             if roles.flag_for(role, request) is not None:
-                raise UsageError(f"--{role}-field does not apply to {self.kind}. Leave it out.")
+                raise UsageError(f"--{role}-field does not apply to {kind}. Leave it out.")
 
-        if request.target_fields or "," in (request.label_field or ""):
-            flag = "--target-field" if request.target_fields else "--label-field with several fields"
-            raise UsageError(f"{flag} does not apply to {self.kind}, which hold classes. Leave it out.")
+        if request.target_field or "," in (request.label_field or ""):
+            flag = "--target-field" if request.target_field else "--label-field with several fields"
+            raise UsageError(f"{flag} does not apply to {kind}, which hold classes. Leave it out.")
 
-        self._classes_by_field: dict[str, tuple[str, ...]] = {}
+        classes_by_field, facts = {}, []
         for field, names_file, num_classes in label_bytes:
             path = storage.join(storage.parent(shards.first_path), names_file)
-            self._classes_by_field[field] = container_classes(path) or tuple(map(str, range(num_classes)))
-            self.used_files.append(shards.tree.relative(path) or "")
-
+            listed = container_classes(survey.text(path))
+            classes_by_field[field] = listed or tuple(map(str, range(num_classes)))
+            facts += [Fact("classes", names_file, shards.tree.relative(path))] if listed else []
         where = printable(shards.first_path)
-        fields = roles.fields_in([self._classes_by_field, ["label"]])
+        fields = roles.fields_in([classes_by_field, ["label"]])
         roles.check_flags(fields, request, where)
         chosen = roles.choose_field(Role.LABEL, fields, request, where, [[finest.field]])
-        self._label_field = finest.field if chosen == "label" else chosen or ""
-        self.classes = self._classes_by_field.get(self._label_field)
+        label_field = finest.field if chosen == "label" else chosen or ""
+        return Plan(
+            kind,
+            cls(request, shards, classes_by_field, label_field),
+            facts,
+            classes=classes_by_field.get(label_field),
+        )
 
     def needs_plain_copy(self, shard: ShardFile) -> bool:
         return False
 
     def scan(self, shard: ShardFile, path: str) -> Iterator[Found]:
-        split = names.split_in(storage.name(path))
+        split = meanings.split_of_path(storage.name(path))
         stamp = shard.stamp
         for position, (image_offset, indexes) in enumerate(self._records(shard)):
             source = f"{shard.name}:{position}"
             try:
                 labels = {
                     field: class_name(index, classes)
-                    for (field, classes), index in zip(self._classes_by_field.items(), indexes)
+                    for (field, classes), index in zip(self.classes_by_field.items(), indexes)
                 }
             except BadRow as fault:
-                yield from rejected(source, "record", fault)
+                yield Reject(source, f"the record {fault}")
                 continue
-            label = labels.pop(self._label_field, None)
+            label = labels.pop(self.label_field, None)
             yield make_sample(
                 parse_row(source, meta=labels)._replace(label=label),
                 source=source,
@@ -116,7 +125,7 @@ class CifarBatches(Container):
 
     def _records(self, shard: ShardFile) -> Iterator[tuple[int, bytes]]:
         """The offset of each record's image, and its label bytes."""
-        num_labels = len(self._classes_by_field)
+        num_labels = len(self.classes_by_field)
         size = num_labels + _IMAGE_BYTES
         if shard.entry.size % size or not shard.entry.size:
             raise DataError(

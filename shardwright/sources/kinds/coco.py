@@ -1,45 +1,32 @@
 """COCO files and their images. One worker streams each split's files, and many read the annotations."""
 
 import functools
-import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from shardwright import storage
 from shardwright.batching import batches_by_size
-from shardwright.dataset.sample import Reject, Sample
+from shardwright.dataset.sample import Reject
 from shardwright.errors import BadAnnotation, DataError
 from shardwright.features.spatial.spool import AnnotationSpool
-from shardwright.sources.base import Batch, Claim, Found, Rank, Source, batches
-from shardwright.sources.coco.annotations import ImageReader
-from shardwright.sources.coco.categories import Categories
-from shardwright.sources.coco.file import CocoContent, image_name
+from shardwright.sources.coco.annotations import Categories, ImageReader
+from shardwright.sources.coco.files import CocoContent, CocoSearch, find_files, image_name, named_files
 from shardwright.sources.coco.gathering import GatheredImage, gather
 from shardwright.sources.coco.groups import FileGroup, Grouping, group_files
-from shardwright.sources.coco.search import CocoSearch, find_files, named_files
-from shardwright.sources.files import folder_names, locate, names
+from shardwright.sources.files import locate, meanings, names
+from shardwright.sources.files.finder import ImageFinder, ImageName
 from shardwright.sources.files.layout import layout_of
-from shardwright.sources.files.listing import OUTSIDE, TASK_SIZE
+from shardwright.sources.files.listing import TASK_SIZE, Tree
+from shardwright.sources.files.meanings import TRAIN
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.named_images import account_for_the_rest, place_of_image, refuse_other_flags
-from shardwright.sources.suggest import build_command, choices
-from shardwright.sources.tables.search import find_tables
+from shardwright.sources.named_images import account_for_the_rest, refuse_other_flags, sample_at
+from shardwright.sources.plan import Claim, Fact, Found, Kind, Plan, Rank, with_spool
+from shardwright.sources.request import build_command, choices
+from shardwright.sources.tables.discover import find_tables
 from shardwright.text import printable, shorten
 
 _TASK_BYTES = 4 << 20
-_LEFT_OUT = "images are in no COCO file, and were left out"
-
-
-class CocoGroup(NamedTuple):
-    """A part."""
-
-    group_number: int
-
-
-@dataclass(frozen=True)
-class SearchBesideCocoFiles:
-    """A part: one pass over the whole tree."""
 
 
 class CocoImages(NamedTuple):
@@ -54,20 +41,18 @@ class CocoFindings(NamedTuple):
     grouping: Grouping
 
 
-class Coco(Source):
+@dataclass(frozen=True)
+class Coco(Kind):
     name = "coco"
     looks_for = "COCO files"
     best_rank = Rank.TELLTALE
-    kind = "COCO"
+    takes = ("unannotated",)
 
-    def __init__(self, survey: Survey, findings: CocoFindings) -> None:
-        self._tree = survey.tree
-        self._groups = findings.grouping.groups
-        self._categories = Categories([file for group in self._groups for file in group.files])
-        self._notes: list[Found] = [*findings.grouping.notes, *self._categories.notes]
-        self._coco_paths = [file.path for file in findings.search.files]
-        self._takes_whole_tree = not named_files(survey)
-        self.feature_settings = self._categories.feature_settings()
+    tree: Tree
+    groups: list[FileGroup]
+    categories: Categories
+    takes_whole_tree: bool
+    unannotated: str | None
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
@@ -90,50 +75,56 @@ class Coco(Source):
         return Claim(Rank.TELLTALE, reason, CocoFindings(search, grouping))
 
     @classmethod
-    def open(cls, survey: Survey, claim: Claim) -> Self:
-        if not claim.findings.grouping.groups:
+    def plan(cls, survey: Survey, claim: Claim) -> Plan:
+        groups, facts = claim.findings.grouping
+        if not groups:
             raise _no_images(survey, claim.findings)
-        refuse_other_flags(survey.request, "COCO annotations", "folders")
-        return cls(survey, claim.findings)
+        request, tree = survey.request, survey.tree
+        refuse_other_flags(request, "COCO annotations", "folders")
+        categories = Categories([file for group in groups for file in group.files])
+        read = [
+            Fact(
+                "labels",
+                f"{file.name}, for {group.split or TRAIN}, with images at {group.rule.described(tree)}",
+                tree.relative(file.path),
+            )
+            for group in groups
+            for file in group.files
+        ]
+        return Plan(
+            "COCO",
+            cls(tree, groups, categories, not named_files(survey), request.unannotated),
+            notes=[*read, Fact("classes", "the files' categories"), *categories.facts, *facts],
+            feature_settings=categories.feature_settings(),
+        )
 
-    def parts(self) -> Iterator[Batch | CocoGroup | SearchBesideCocoFiles]:
-        yield Batch(self._notes)
-        yield from map(CocoGroup, range(len(self._groups)))
-        if self._takes_whole_tree:
-            yield SearchBesideCocoFiles()
+    def parts(self) -> Iterator[int | None]:
+        """Each group's number, and None for one pass over the files that no group names."""
+        yield from range(len(self.groups))
+        if self.takes_whole_tree:
+            yield None
 
-    def tasks(self, part: Batch | CocoGroup | SearchBesideCocoFiles) -> Iterable[Batch | CocoImages]:
-        if isinstance(part, Batch):
-            return [part]
-        if isinstance(part, CocoGroup):
-            return self._cut_into_tasks(part.group_number)
-        return batches(self._the_rest())
+    def tasks(self, part: int | None) -> Iterator[CocoImages | Found]:
+        if part is None:
+            yield from account_for_the_rest(self.tree, self._named_paths(), self.unannotated, "COCO file")
+            return
+        for items in batches_by_size(gather(self.groups[part]), _size_of, _TASK_BYTES, TASK_SIZE):
+            yield from (item for item in items if isinstance(item, Reject))
+            yield CocoImages(part, [item for item in items if isinstance(item, GatheredImage)])
 
-    def read(self, task: Batch | CocoImages, scratch: str) -> Iterator[Found]:
-        if isinstance(task, Batch):
-            return iter(task.found)
-        # The samples point into the spool, so none is handed on before that is written.
-        with AnnotationSpool(scratch) as spool:
-            found = list(self._samples(self._groups[task.group_number], task.images, spool))
-        return iter(found)
+    def read(self, task: CocoImages, scratch: str) -> list[Found]:
+        return with_spool(scratch, functools.partial(self._samples, task))
 
-    def _cut_into_tasks(self, group_number: int) -> Iterator[Batch | CocoImages]:
-        for items in batches_by_size(gather(self._groups[group_number]), _size_of, _TASK_BYTES, TASK_SIZE):
-            if rejects := [item for item in items if isinstance(item, Reject)]:
-                yield Batch(list(rejects))
-            yield CocoImages(group_number, [item for item in items if isinstance(item, GatheredImage)])
-
-    def _samples(
-        self, group: FileGroup, images: list[GatheredImage], spool: AnnotationSpool
-    ) -> Iterator[Found]:
-        reader = ImageReader(group.files, self._categories, spool)
-        is_outside = functools.cache(self._tree.is_outside)
+    def _samples(self, task: CocoImages, spool: AnnotationSpool) -> Iterator[Found]:
+        group = self.groups[task.group_number]
+        reader = ImageReader(group.files, self.categories, spool)
+        finder = ImageFinder(self.tree, (), group.rule)
         splits_by_folder = _splits_in_names(group)
-        choices = [group.folder.candidates(image.written, self._tree) for image in images]
-        for (written, mentions), paths, file in zip(images, choices, locate.first_found(choices)):
+        wanted = [ImageName(image.written) for image in task.images]
+        for (written, mentions), name, file in zip(task.images, wanted, finder.find(wanted)):
             declared_in = group.files[mentions[0].file_number].name
-            path = file.path if file else next(iter(paths), None)
-            source = locate.source_name(path, group.folder.name_of(written), self._tree)
+            path = file.path if file else next(iter(finder.candidates(name)), None)
+            source = locate.source_name(path, group.rule.rest_of(written), self.tree)
             if file is None:
                 yield Reject(source, locate.why_missing(written, declared_in))
                 continue
@@ -142,45 +133,29 @@ class Coco(Source):
             except BadAnnotation as fault:
                 yield Reject(source, str(fault))
                 continue
-            if is_outside(file.path if file.entry.is_link else posixpath.dirname(file.path)):
-                yield OUTSIDE
-            place = place_of_image(source, group.split or splits_by_folder(names.top_folder(source)))
-            yield Sample(
-                id=place.id,
-                split=place.split,
-                label=values.label,
-                source=source,
-                image=file.as_image(),
-                lossless=file.is_lossless,
-                meta=values.meta,
-                annotations=values.annotations,
-                declared_in=declared_in,
+            split = group.split or splits_by_folder(names.top_folder(source))
+            sample = sample_at(
+                source, split, file.as_image(), file.is_lossless, values.annotations, declared_in
             )
-
-    def _the_rest(self) -> Iterator[Found]:
-        tops: set[str] = set()
-
-        def used_paths() -> Iterator[str]:
-            for path in filter(None, map(self._tree.relative, self._named_paths())):
-                tops.add(names.top_folder(path))
-                yield path
-
-        used = locate.PathSet(used_paths())
-        return account_for_the_rest(self._tree, used.__contains__, tops, _LEFT_OUT)
+            yield sample._replace(label=values.label, meta=values.meta)
 
     def _named_paths(self) -> Iterator[str]:
-        yield from self._coco_paths
-        for files, folder, _ in self._groups:
-            for image in (image for file in files for image in file.lists.items("images")):
-                if isinstance(image, dict) and (written := image_name(image)):
-                    yield from folder.candidates(written, self._tree)
+        for files, rule, _ in self.groups:
+            finder = ImageFinder(self.tree, (), rule)
+            for file in files:
+                yield file.path
+                for image in file.lists.items("images"):
+                    if isinstance(image, dict) and (written := image_name(image)):
+                        yield from finder.all_paths(ImageName(written))
 
 
 def _splits_in_names(group: FileGroup) -> Callable[[str], str | None]:
     """One file for all splits may name `train/1.jpg` and `val/2.jpg`. Among classes, `train` is one."""
     tops = {names.top_folder(name) for file in group.files for name in file.first_names}
     return (
-        functools.cache(folder_names.split_of) if all(map(folder_names.split_of, tops)) else lambda top: None
+        functools.cache(meanings.split_of_folder)
+        if all(map(meanings.split_of_folder, tops))
+        else lambda top: None
     )
 
 
@@ -197,7 +172,7 @@ def _has_label_table(survey: Survey, search: CocoSearch) -> bool:
 
 def _is_stray(survey: Survey, search: CocoSearch) -> bool:
     """Whether files with no images merely lie in a dataset of another kind."""
-    folders = [folder for folder in search.image_folders if not folder_names.split_of(folder)]
+    folders = [folder for folder in search.image_folders if not meanings.split_of_folder(folder)]
     has_classes = len(folders) > 1 and layout_of(folders).has_classes
     has_shards = any(names.extension(path) in ("tar", "npy", "npz") for path in survey.other_files())
     return has_classes or has_shards
@@ -210,7 +185,9 @@ def _no_images(survey: Survey, findings: CocoFindings) -> DataError:
         if file.first_names and file.content is not CocoContent.PANOPTIC
     ]
     if not files:
-        return DataError(f"no samples in {printable(survey.request.path)}. {findings.grouping.notes[0].text}")
+        return DataError(
+            f"no samples in {printable(survey.request.path)}. {findings.grouping.facts[0].text}."
+        )
     file = files[0]
     archives = [path for path in survey.other_files() if names.extension(path) in ("zip", "tgz", "gz")]
     advice = f"If {printable(archives[0])} has them, unpack it" if archives else "Put them beside it"

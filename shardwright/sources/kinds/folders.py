@@ -1,17 +1,14 @@
 """Images in class folders, or with no labels at all."""
 
-from typing import Self
-
-from shardwright.sources.base import Claim, Rank
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.folders.doubts import refuse_doubtful_classes
 from shardwright.sources.folders.reader import FolderReader
-from shardwright.sources.folders.source import FolderSource
-from shardwright.sources.folders.study import FolderStudy, study_folders
-from shardwright.sources.tables.search import find_tables
+from shardwright.sources.folders.study import FolderKind, FolderStudy, study_folders
+from shardwright.sources.plan import Claim, Plan, Rank
+from shardwright.sources.tables.discover import find_tables
 
 
-class ClassFolders(FolderSource):
+class ClassFolders(FolderKind):
     name = "folders"
     looks_for = "images (alone or in class folders)"
     best_rank = Rank.FOLDER_NAMES
@@ -26,18 +23,14 @@ class ClassFolders(FolderSource):
         return Claim(Rank.FOLDER_NAMES, _reason(study.reader), study)
 
     @classmethod
-    def open(cls, survey: Survey, claim: Claim) -> Self:
+    def plan(cls, survey: Survey, claim: Claim) -> Plan:
         study: FolderStudy = claim.findings
-        request = survey.request
-        if request.kind is None and request.wants_labels and request.label_pattern is None:
-            refuse_doubtful_classes(survey, study.reader.layout, study.sample_folders)
-        return super().open(survey, claim)
-
-    @property
-    def kind(self) -> str:  # type: ignore[override]
-        if self.reader.pattern:
-            return "images with labels in their paths"
-        return "class folders" if self.reader.layout.has_classes else "images alone"
+        request, layout = survey.request, study.reader.layout
+        if request.label_pattern is not None:
+            return cls.plan_as("images with labels in their paths", survey, study)
+        if request.kind is None and request.wants_labels:
+            refuse_doubtful_classes(survey, layout, study.sample_folders)
+        return cls.plan_as("class folders" if layout.has_classes else "images alone", survey, study)
 
 
 def _reason(reader: FolderReader) -> str:

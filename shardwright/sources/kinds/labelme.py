@@ -1,55 +1,148 @@
 """Images that were annotated in labelme, which saves a JSON file for each."""
 
+import base64
+import functools
+import hashlib
 import itertools
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple
 
-from shardwright.dataset.sample import Annotation, Note, NoteKind, Reject, Sample
-from shardwright.errors import BadAnnotation
+from shardwright import storage
+from shardwright.batching import batches_by_size
+from shardwright.dataset.sample import Annotation, Reject
+from shardwright.errors import BadAnnotation, BadRow
 from shardwright.features.classes import sort_classes
 from shardwright.features.meta import Meta
 from shardwright.features.objects import Objects
 from shardwright.features.spatial.frames import stated_size
 from shardwright.features.spatial.rows import pack_objects
 from shardwright.features.spatial.spool import AnnotationSpool
-from shardwright.sources.base import Batch, Claim, Found, Rank, Source, batches
-from shardwright.sources.files import folder_names, locate, names
-from shardwright.sources.files.listing import OUTSIDE, Branch, Listing
+from shardwright.sources.files import locate, meanings, names
+from shardwright.sources.files.finder import ImageFinder, ImageName
+from shardwright.sources.files.listing import Branch, Listing, Tree, Unused
+from shardwright.sources.files.locate import LocatedFile
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.labelme.files import FoundImage, LabelmeFile, find_image, json_files
-from shardwright.sources.labelme.shapes import point_labels, read_shapes
-from shardwright.sources.named_images import account_for_the_rest, place_of_image, refuse_other_flags
-from shardwright.text import printable
+from shardwright.sources.named_images import account_for_the_rest, refuse_other_flags, sample_at
+from shardwright.sources.parse.labelme_shapes import point_labels, read_shapes
+from shardwright.sources.parse.strict_json import load_object
+from shardwright.sources.plan import Claim, Fact, Found, Kind, Plan, Rank, counted, with_spool
+from shardwright.sources.request import Request
+from shardwright.storage import Blob, Entry
+from shardwright.text import printable, shorten
 
+MAX_FILE_BYTES = 128 << 20  # More than other JSON, since it may hold the photo.
+_BYTES_AT_ONCE = 16 << 20
 _FIRST_OF_A_FOLDER = 4
 _FILES_TO_LOOK_FOR_POINTS_IN = 100
 _MOST_KEYPOINTS = 1000
-_LEFT_OUT = "images have no labelme file, so may never have been annotated, and were left out"
-_NO_OBJECT = Note(NoteKind.COUNTED_WARNING, "lines and points are part of no object, and were kept in meta")
+_NO_OBJECT = counted("lines, points and shapes to ignore are part of no object, and were kept in meta")
 _USUAL_FIELDS = frozenset(
     {"version", "shapes", "imagePath", "imageData", "imageWidth", "imageHeight", "lineColor", "fillColor"}
 )
 
 
+class LabelmeFile(NamedTuple):
+    path: str  # In the tree.
+    fields: dict[str, Any]
+    fault: str = ""  # Why it could not be read. It follows the file's name.
+
+    @property
+    def image_path(self) -> str:
+        raw = self.fields.get("imagePath")
+        return locate.with_forward_slashes(raw) if isinstance(raw, str) and "\0" not in raw else ""
+
+    @property
+    def is_labelme(self) -> bool:
+        return isinstance(self.fields.get("shapes"), list) and not {"imagePath", "imageData"}.isdisjoint(
+            self.fields
+        )
+
+
+class FoundImage(NamedTuple):
+    source: str
+    blob: Blob
+    is_lossless: bool
+
+
+def json_files(tree: Tree, listing: Listing, encoding: str, most: int | None = None) -> Iterator[LabelmeFile]:
+    """The JSON files of a listing, whatever they hold."""
+    entries = [entry for name, entry in listing.files.items() if names.extension(name) == "json"][:most]
+    for batch in batches_by_size(entries, lambda entry: entry.size, _BYTES_AT_ONCE):
+        paths = [listing.folder.path_of(entry.name) for entry in batch if entry.size <= MAX_FILE_BYTES]
+        contents = dict(zip(paths, storage.read_if_there(map(tree.path, paths))))
+        for entry in batch:
+            path = listing.folder.path_of(entry.name)
+            if path not in contents:
+                yield LabelmeFile(path, {}, f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+                continue
+            try:
+                yield LabelmeFile(path, load_object(contents.pop(path) or b"", encoding, path))
+            except BadRow as fault:
+                yield LabelmeFile(path, {}, str(fault))
+
+
+def image_file_of(file: LabelmeFile, beside: Sequence[str], tree: Tree) -> LocatedFile | None:
+    """The file that has the JSON's stem or that it names. Raises BadAnnotation.
+
+    `beside` are the names of the images in its folder that have its stem.
+    """
+    folder = posixpath.dirname(file.path)
+    finder = ImageFinder(tree, (tree.path(folder),))
+    last_name = posixpath.basename(file.image_path)
+    if last_name in beside:
+        return finder.find([ImageName(last_name)])[0]
+    named, by_last_name, *renamed = finder.find(
+        list(map(ImageName, (file.image_path, last_name, *beside[:1])))
+    )
+    named = named or by_last_name
+    if named and renamed and named != renamed[0]:
+        raise BadAnnotation(
+            f"{printable(file.path)} lies beside {printable(beside[0])}, but its imagePath is "
+            f"{shorten(file.image_path)}"
+        )
+    if named or renamed or not folder:
+        return named or next(iter(renamed), None)
+    above = posixpath.dirname(folder)
+    finder = ImageFinder(tree, (tree.path(posixpath.join(above, "images")), tree.path(above)))
+    return finder.find([ImageName(last_name)])[0]
+
+
+def find_image(file: LabelmeFile, beside: Sequence[str], tree: Tree, spool: AnnotationSpool) -> FoundImage:
+    """`image_file_of`, else the copy inside the file. Raises BadAnnotation."""
+    if image := image_file_of(file, beside, tree):
+        source = locate.source_name(image.path, posixpath.basename(file.image_path), tree)
+        return FoundImage(source, image.as_image(), image.is_lossless)
+    if not file.fields.get("imageData"):
+        raise BadAnnotation(locate.why_missing(file.image_path, file.path))
+    return _embedded(file, spool)
+
+
+def _embedded(file: LabelmeFile, spool: AnnotationSpool) -> FoundImage:
+    try:
+        data = base64.b64decode(file.fields["imageData"])
+    except (TypeError, ValueError):
+        raise BadAnnotation(
+            f"the image is missing, and the imageData of {printable(file.path)} is not base64"
+        ) from None
+    extension = names.sniff(data) or "jpg"
+    blob = spool.add(data)._replace(stamp=hashlib.sha256(data).hexdigest())
+    return FoundImage(printable(f"{names.stem(file.path)}.{extension}"), blob, extension in names.LOSSLESS)
+
+
 @dataclass(frozen=True)
-class SearchBesideLabelmeFiles:
-    """A part: one pass over the whole tree."""
-
-
-class Labelme(Source):
+class Labelme(Kind):
     name = "labelme"
     looks_for = "labelme files"
     best_rank = Rank.LABEL_FILE
-    kind = "labelme"
+    takes = ("unannotated",)
 
-    def __init__(self, survey: Survey) -> None:
-        self._tree = survey.tree
-        self._keypoint_names = _keypoint_names(survey)
-        self.feature_settings = {"objects": {"keypoint_names": self._keypoint_names}}
-        self._splits = _splits_by_folder(survey)
+    tree: Tree
+    request: Request
+    keypoint_names: list[str]
+    splits: dict[str, str]  # By folder.
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
@@ -57,98 +150,101 @@ class Labelme(Source):
         if request.labels is not None or (request.kind is None and request.label_field is not None):
             return None
         for seen in survey.seen:
-            for file in json_files(survey.tree, seen.listing, _FIRST_OF_A_FOLDER):
+            for file in json_files(survey.tree, seen.listing, request.encoding, _FIRST_OF_A_FOLDER):
                 if file.is_labelme:
                     # A set that was converted to another format often keeps the files that it came from.
                     return Claim(Rank.LABEL_FILE, f"{printable(file.path)} has labelme's shapes")
         return None
 
     @classmethod
-    def open(cls, survey: Survey, claim: Claim) -> Self:
+    def plan(cls, survey: Survey, claim: Claim) -> Plan:
         refuse_other_flags(survey.request, "labelme annotations", "sidecars")
-        return cls(survey)
+        reader = cls(survey.tree, survey.request, _keypoint_names(survey), _splits_by_folder(survey))
+        facts = [Fact("labels", "the shapes in a JSON file for each image")]
+        facts += [
+            Fact("splits", f"{printable(folder)}/ is {split}")
+            for folder, split in sorted(reader.splits.items())
+        ]
+        return Plan(
+            "labelme",
+            reader,
+            facts,
+            feature_settings={Objects.name: {"keypoint_names": reader.keypoint_names}},
+        )
 
-    def parts(self) -> Iterator[Branch | SearchBesideLabelmeFiles]:
-        yield from self._tree.branches()
-        yield SearchBesideLabelmeFiles()
+    def parts(self) -> Iterator[Branch | None]:
+        """None stands for one pass over the files that no JSON file names."""
+        yield from self.tree.branches()
+        yield None
 
-    def tasks(self, part: Branch | SearchBesideLabelmeFiles) -> Iterable[Batch | Listing]:
-        return self._tree.listings(part) if isinstance(part, Branch) else batches(self._the_rest())
+    def tasks(self, part: Branch | None) -> Iterable[Listing | Found]:
+        if part:
+            return self.tree.listings(part)
+        return account_for_the_rest(self.tree, self._named_paths(), self.request.unannotated, "labelme file")
 
-    def read(self, task: Batch | Listing, scratch: str) -> Iterator[Found]:
-        if isinstance(task, Batch):
-            return iter(task.found)
-        # The samples point into the spool, so none is handed on before that is written.
-        with AnnotationSpool(scratch) as spool:
-            found = list(self._read_listing(task, spool))
-        return iter(found)
+    def read(self, task: Listing, scratch: str) -> list[Found]:
+        return with_spool(scratch, functools.partial(self._read_listing, task))
 
     def _read_listing(self, listing: Listing, spool: AnnotationSpool) -> Iterator[Found]:
-        images_by_stem = defaultdict(list)
-        for name in filter(names.is_image, listing.files):
-            images_by_stem[names.stem(name)].append(name)
-        for file in json_files(self._tree, listing):
-            beside = images_by_stem[names.stem(posixpath.basename(file.path))]
+        images_by_stem = _images_by_stem(listing)
+        for file in json_files(self.tree, listing, self.request.encoding):
+            beside = images_by_stem.get(_stem(file.path), [])
             source = printable(listing.folder.path_of(beside[0]) if beside else file.path)
             if file.fault or (beside and not file.is_labelme):
                 fault = file.fault or "lacks labelme's shapes or imagePath"
                 yield Reject(source, f"{printable(file.path)} {fault}")
             elif not file.is_labelme:
-                yield names.unused(file.path)
+                yield Unused(file.path)
             else:
                 try:
-                    image = find_image(file, beside, self._tree, spool)
+                    image = find_image(file, beside, self.tree, spool)
                     source = image.source
                     yield from self._sample(file, image, spool)
                 except BadAnnotation as error:
                     yield Reject(source, str(error))
 
+    def _named_paths(self) -> Iterator[str]:
+        """Only a JSON file with no image of its stem beside it is read again."""
+        for listing in self.tree.all_listings():
+            images_by_stem = _images_by_stem(listing)
+            alone: dict[str, Entry] = {}
+            for name, entry in listing.files.items():
+                if names.extension(name) == "json":
+                    beside = images_by_stem.get(_stem(name), [])
+                    yield from (self.tree.path(listing.folder.path_of(each)) for each in (name, *beside))
+                    alone |= {} if beside else {name: entry}
+            for file in json_files(self.tree, listing._replace(files=alone), self.request.encoding):
+                if image := image_file_of(file, [], self.tree):
+                    yield image.path
+
     def _sample(self, file: LabelmeFile, image: FoundImage, spool: AnnotationSpool) -> Iterator[Found]:
         name, fields = printable(file.path), file.fields
         size_wh = stated_size(fields.get("imageWidth"), fields.get("imageHeight"), name)
-        rows, others = read_shapes(fields["shapes"], size_wh, self._keypoint_names, name)
+        rows, others = read_shapes(fields["shapes"], size_wh, self.keypoint_names, name)
         objects = pack_objects(rows, name, stated_wh=size_wh, drawn_on="upright", spool=spool)
         meta = {field: value for field, value in fields.items() if field not in _USUAL_FIELDS and value != {}}
         if others:
             meta["shapes"] = others
             yield from itertools.repeat(_NO_OBJECT, len(others))
-        if image.is_outside:
-            yield OUTSIDE
-        place = place_of_image(image.source, self._split_of(file.path) or self._split_of(image.source))
-        yield Sample(
-            id=place.id,
-            split=place.split,
-            label=None,
-            source=image.source,
-            image=image.blob,
-            lossless=image.is_lossless,
-            meta=Meta.parse(meta),
-            annotations=(Annotation(Objects, objects),),
-            declared_in=name,
+        split = self._split_of(file.path) or self._split_of(image.source)
+        sample = sample_at(
+            image.source, split, image.blob, image.is_lossless, (Annotation(Objects, objects),), name
         )
+        yield sample._replace(meta=Meta.parse(meta))
 
     def _split_of(self, path: str) -> str | None:
-        return next((split for folder, split in self._splits.items() if path.startswith(f"{folder}/")), None)
+        return next((split for folder, split in self.splits.items() if path.startswith(f"{folder}/")), None)
 
-    def _the_rest(self) -> Iterator[Found]:
-        """No JSON file is read again: an image counts as annotated if one has its stem."""
-        tops: set[str] = set()
 
-        def annotated_stems() -> Iterator[str]:
-            for folder, files in self._tree.all_listings():
-                image_stems = {names.stem(name) for name in files if names.is_image(name)}
-                for stem in (names.stem(name) for name in files if names.extension(name) == "json"):
-                    tops.add(names.top_folder(folder.path))
-                    yield folder.path_of(stem) if stem in image_stems else f"*/{stem}"
+def _stem(path: str) -> str:
+    return names.folded(names.stem(posixpath.basename(path)))
 
-        stems = locate.PathSet(annotated_stems())
 
-        def is_used(path: str) -> bool:
-            stem = names.stem(path)
-            has_json = stem in stems or f"*/{posixpath.basename(stem)}" in stems
-            return names.extension(path) == "json" or (has_json and names.is_image(path))
-
-        return account_for_the_rest(self._tree, is_used, tops, _LEFT_OUT)
+def _images_by_stem(listing: Listing) -> dict[str, list[str]]:
+    images = defaultdict(list)
+    for name in filter(names.is_image, listing.files):
+        images[_stem(name)].append(name)
+    return images
 
 
 def _splits_by_folder(survey: Survey) -> dict[str, str]:
@@ -158,7 +254,7 @@ def _splits_by_folder(survey: Survey) -> dict[str, str]:
     } - {""}
     for depth in (1, 2):
         above = {"/".join(folder.split("/")[:depth]) for folder in folders}
-        splits = {folder: folder_names.split_of(posixpath.basename(folder)) for folder in above}
+        splits = {folder: meanings.split_of_folder(posixpath.basename(folder)) for folder in above}
         if all(splits.values()):
             return {folder: split for folder, split in splits.items() if split}
     return {}
@@ -168,7 +264,11 @@ def _keypoint_names(survey: Survey) -> list[str]:
     """The labels of all points, which each worker needs. All files are read only if the first have any."""
 
     def labels_in(listings: Iterable[Listing], most_files: int | None) -> set[str]:
-        files = (file for listing in listings for file in json_files(survey.tree, listing, most_files))
+        files = (
+            file
+            for listing in listings
+            for file in json_files(survey.tree, listing, survey.request.encoding, most_files)
+        )
         chosen = (file for file in itertools.islice(files, most_files) if file.is_labelme)
         return {label for file in chosen for label in point_labels(file.fields["shapes"])}
 

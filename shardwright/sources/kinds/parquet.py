@@ -3,30 +3,37 @@
 import hashlib
 import posixpath
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shardwright import storage
 from shardwright.batching import batches_by_size
-from shardwright.dataset.sample import Annotation, Reject, warning
+from shardwright.dataset.sample import Annotation, Note, Reject, warning
 from shardwright.errors import BadRow, DataError
 from shardwright.features.captions import Captions
 from shardwright.limits import MAX_ROW_BYTES
-from shardwright.sources.base import Batch, Claim, Found, Rank
-from shardwright.sources.containers.claims import claim_shards, name_test
+from shardwright.sources.containers.examples import companion_extension
 from shardwright.sources.containers.parquet_layout import ParquetLayout
 from shardwright.sources.containers.parquet_study import FileCell, ParquetSample, ParquetStudy, fields_of
-from shardwright.sources.containers.source import Container, rejected, unnamed_split_warnings
-from shardwright.sources.files import compressed, locate, names
-from shardwright.sources.files.listing import OUTSIDE, TASK_SIZE
+from shardwright.sources.containers.source import (
+    Container,
+    claim_shards,
+    class_list,
+    name_test,
+    origin_of,
+    split_facts,
+)
+from shardwright.sources.fields import objects, roles
+from shardwright.sources.fields.roles import Role
+from shardwright.sources.fields.rows import NO_SPLIT, SPLIT_OVERRULED, Row, RowReader, make_sample
+from shardwright.sources.files import locate, names
+from shardwright.sources.files.finder import ImageFinder, ImageName
+from shardwright.sources.files.listing import TASK_SIZE, Unused
 from shardwright.sources.files.locate import LocatedFile
-from shardwright.sources.files.shards import ShardFile, ShardSet
+from shardwright.sources.files.shards import ShardFile, ShardSet, write_scratch
 from shardwright.sources.files.survey import SourceForm, Survey
-from shardwright.sources.parse import objects, parquet_file, roles, strict_json
-from shardwright.sources.parse.examples import companion_extension
-from shardwright.sources.parse.parquet_file import ParquetReader, RowGroup
-from shardwright.sources.parse.roles import Role
-from shardwright.sources.parse.rows import SPLIT_OVERRULED, Row, RowReader, make_sample
-from shardwright.sources.request import Request
+from shardwright.sources.parse import parquet_file, strict_json
+from shardwright.sources.parse.parquet_file import ClassNames, ParquetReader, RowGroup
+from shardwright.sources.plan import Claim, Fact, Found, Plan, Rank
 from shardwright.storage import Blob
 from shardwright.text import printable
 
@@ -49,12 +56,16 @@ class _StoredFile(NamedTuple):
     extension: str | None  # By its first bytes, or else by its name.
 
 
+@dataclass(frozen=True)
 class ParquetFiles(Container):
     name = "parquet"
     looks_for = "Parquet files with images"
     best_rank = Rank.ARRAY_FILES
-    kind = "Parquet files"
-    worker_libraries = ("pyarrow",)
+
+    files: ParquetLayout
+    first_file: str
+    study: ParquetStudy
+    class_names: ClassNames
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
@@ -79,50 +90,55 @@ class ParquetFiles(Container):
                 return Claim(Rank.ARRAY_FILES, printable(reason), shards)
         return None
 
-    def __init__(self, request: Request, shards: ShardSet) -> None:
-        super().__init__(request, shards)
-        self._layout = layout = ParquetLayout(request, shards)
-        samples = list(map(ParquetSample, shards._replace(known=layout.files).sample(_SAMPLED_FILES)))
+    @classmethod
+    def plan_shards(cls, survey: Survey, shards: ShardSet) -> Plan:
+        request = survey.request
+        files = ParquetLayout(request, shards)
+        samples = list(map(ParquetSample, shards._replace(known=files.files).sample(_SAMPLED_FILES)))
         tables = {sample.shard.relative for sample in samples if not sample.columns.files}
         if len(tables) == len(samples):
             raise DataError(
                 f"no samples in {printable(samples[0].shard.path)}: no column holds images. "
                 f"Its columns are {roles.listed(samples[0].columns.names)}."
             )
-        self._known = [file for file in layout.files if file not in tables]
-        layout.refuse_several_datasets(self._known)
+        splits = {file: files.splits_of(file)[0] for file in files.files if file not in tables}
+        files.refuse_several_datasets(list(splits))
         with_files = [sample for sample in samples if sample.columns.files]
-        self._study = study = ParquetStudy(request, with_files, layout.class_names)
-        self.request = study.request
-        self.has_repeated_rows = study.has_row_a_box
-        self.splits = layout.splits
-        self.used_files += filter(None, [layout.card_file])
-        self.notes += [*layout.notes, *study.notes]
+        study = ParquetStudy(request, with_files, files.class_names, has_splits=any(splits.values()))
+        notes: list[Fact | Note] = [*files.notes, *study.notes]
+        if files.card_file:
+            notes.append(Fact("settings", printable(files.card_file), files.card_file))
         if not study.roles.split:
-            self.notes += unnamed_split_warnings({file: layout.splits_of(file)[0] for file in self._known})
+            notes += split_facts(splits, request)
 
-        self._class_names = dict(study.class_names)
+        class_names = dict(study.class_names)
         label = study.roles.label
-        if label and label not in self._class_names and study.labels_are_indexes:
-            takes_list = roles.takes_class_list(
-                study.fields, request.label_field, roles.USUAL_NAMES[Role.LABEL]
-            )
-            if takes_list and (listed := self.read_class_list()):
-                self._class_names[label] = listed
-        self.classes = self._class_names.get(label or "") or self.request.settled_classes
-        self.feature_settings = objects.feature_settings(self.request, study.roles, self._class_names)
+        is_numbered = label and label not in class_names and study.labels_are_indexes
+        if is_numbered and roles.takes_class_list(
+            study.fields, request.label_field, roles.USUAL_NAMES[Role.LABEL]
+        ):
+            listed, facts = class_list(shards, request)
+            class_names |= {label or "": listed} if listed else {}
+            notes += facts
+        return Plan(
+            "Parquet files",
+            cls(study.request, shards, files, next(iter(splits)), study, class_names),
+            notes,
+            labels_from=origin_of(study.roles.has_labels),
+            classes=class_names.get(label or "") or study.request.settled_classes,
+            feature_settings=objects.feature_settings(study.request, study.roles, class_names),
+            splits=files.splits,
+            has_repeated_rows=study.has_row_a_box,
+            worker_libraries=("pyarrow",),
+        )
 
-    def tasks(self, part: ShardFile | Batch) -> Iterable[Any]:
-        if isinstance(part, Batch):
-            return [part]
-        if not self._layout.is_listed(part.relative):
-            return [Batch([names.unused(part.relative)])]
+    def tasks(self, part: ShardFile) -> Iterable[Any]:
+        if not self.files.is_listed(part.relative):
+            return [Unused(part.relative)]
         reader = ParquetReader(part.path, part.stamp)
-        if self._study.image not in reader.columns.files:
-            return [
-                Batch([warning(f"{part.name} has no images in {self._study.image!r}, and was left out.")])
-            ]
-        self._layout.refuse_several_datasets([self._known[0], part.relative])
+        if self.study.image not in reader.columns.files:
+            return [warning(f"{part.name} has no images in {self.study.image!r}, and was left out.")]
+        self.files.refuse_several_datasets([self.first_file, part.relative])
         # Small row groups share a task, which is full at TASK_SIZE rows.
         runs = batches_by_size(
             reader.row_groups(),
@@ -131,14 +147,11 @@ class ParquetFiles(Container):
         )
         return (RowGroups(part, groups) for groups in runs)
 
-    def read(self, task: Any, scratch: str) -> Iterator[Found]:
-        if isinstance(task, Batch):
-            yield from task.found
-            return
+    def read(self, task: RowGroups, scratch: str) -> Iterator[Found]:
         shard, groups = task
         reader = ParquetReader(shard.path, shard.stamp)
         files = reader.columns.files
-        class_names = {**self._class_names, **reader.columns.class_names}
+        class_names = {**self.class_names, **reader.columns.class_names}
 
         def size_of(row: dict[str, Any]) -> int:
             return sum(len(FileCell.of(row[column]).data or b"") for column in files)
@@ -153,7 +166,7 @@ class ParquetFiles(Container):
                     record = fields_of(row, files, class_names, shard.relative)
                     yield from self._samples(shard, row, record, own_files, first_row + position)
                 except BadRow as fault:
-                    yield from rejected(where, "row", fault)
+                    yield Reject(where, f"the row {fault}")
             first_row += len(rows)
 
     def _store(
@@ -161,7 +174,7 @@ class ParquetFiles(Container):
     ) -> list[_StoredFile | None]:
         """Where each row's file lies. Parquet compresses its pages, so those inside it are copied out."""
         cells = [FileCell.of(row[column]) for row in rows]
-        copy = compressed.write_scratch((cell.data or b"" for cell in cells), scratch)
+        copy = write_scratch((cell.data or b"" for cell in cells), scratch)
         # Copies of other rows start at the same offset, so the stamp tells them apart.
         stamp = f"{shard.stamp}:{column}:{first_row}"
         stored: list[_StoredFile | None] = []
@@ -177,14 +190,11 @@ class ParquetFiles(Container):
 
     def _named_files(self, shard: ShardFile, cells: list[FileCell]) -> list[LocatedFile | None]:
         """The files of the cells that have only a path."""
-        tree = self.shards.tree
-        folders = list(dict.fromkeys([tree.path(posixpath.dirname(shard.relative)), tree.root]))
+        finder = ImageFinder.near(self.shards.tree, posixpath.dirname(shard.relative))
         written = [
             locate.with_forward_slashes(cell.path) if cell.path and not cell.data else "" for cell in cells
         ]
-        return locate.first_found(
-            [locate.candidates(path, folders, tree) if path else [] for path in written]
-        )
+        return finder.find(list(map(ImageName, written)))
 
     def _samples(
         self,
@@ -195,7 +205,7 @@ class ParquetFiles(Container):
         row_number: int,
     ) -> Iterator[Found]:
         """One row's sample, for each split that its file is in. Raises BadRow."""
-        study = self._study
+        study = self.study
         where = source = default_id = f"{shard.name}:{row_number}"
         cell = FileCell.of(cells[study.image])
         image = files[study.image]
@@ -204,8 +214,6 @@ class ParquetFiles(Container):
             if file is None and named:
                 yield Reject(where, locate.why_missing(named, shard.name))
                 return
-            if file and file.blob.offset == storage.WHOLE and self.shards.tree.is_outside(file.blob.path):
-                yield OUTSIDE
         if image is None:
             raise BadRow("has no image")
 
@@ -222,7 +230,9 @@ class ParquetFiles(Container):
             for column, file in files.items()
             if file and column != study.image
         }
-        for split in self._layout.splits_of(shard.relative):
+        for split in self.files.splits_of(shard.relative):
+            if study.roles.split and not (split or row.split):
+                raise BadRow(NO_SPLIT)
             if split and row.split not in (None, split):
                 yield SPLIT_OVERRULED
             yield make_sample(
@@ -237,7 +247,7 @@ class ParquetFiles(Container):
             )
 
     def _row(self, record: dict[str, Any], where: str) -> Row:
-        study = self._study
+        study = self.study
         captions = record.pop(study.captions, []) if study.captions else None
         row = RowReader(self.request).read(record, where, study.roles)
         if len(row.meta) > MAX_ROW_BYTES:

@@ -1,44 +1,53 @@
 """WebDataset shards: tars in which the files of a sample share a key."""
 
 import dataclasses
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from shardwright import storage
-from shardwright.dataset import layout
-from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.sample import Reject, warning
+from shardwright.dataset.sample import Note, Reject, warning
 from shardwright.errors import BadRow, DataError, UsageError
+from shardwright.features.classes import clean_label
 from shardwright.features.companions import EXTENSION as COMPANION_EXTENSION
 from shardwright.features.meta import Meta
-from shardwright.outputs.webdataset import WebDatasetOutput
-from shardwright.sources import tar_reading
-from shardwright.sources.base import Claim, Found, Rank
-from shardwright.sources.containers import tar_survey
-from shardwright.sources.containers.claims import claim_shards, name_test
+from shardwright.sources.containers import tar_members
 from shardwright.sources.containers.source import (
     Container,
-    refuse_stale_boxes,
-    rejected,
-    unnamed_split_warnings,
+    claim_shards,
+    class_list,
+    name_test,
+    origin_of,
+    split_facts,
 )
-from shardwright.sources.containers.tar_rows import LONGEST_CLS, TarRowReader, flag_allows_cls, is_ours
-from shardwright.sources.containers.tar_survey import TarSurvey
-from shardwright.sources.containers.versions import as_built, find_version, shard_paths
-from shardwright.sources.files import names
-from shardwright.sources.files.bundles import companion_suffixes
-from shardwright.sources.files.listing import TASK_SIZE
-from shardwright.sources.files.shards import ShardFile, ShardSet
+from shardwright.sources.containers.tar_members import (
+    LONGEST_CLS,
+    TarRowReader,
+    TarSample,
+    contents_of,
+    flag_allows_cls,
+    group_by_key,
+    is_ours,
+    key_of,
+)
+from shardwright.sources.fields import roles
+from shardwright.sources.fields.labels import refuse_missing_labels, settle_labels
+from shardwright.sources.fields.objects import settle_objects
+from shardwright.sources.fields.rows import SPLIT_OVERRULED, Row, make_sample
+from shardwright.sources.files import meanings, names
+from shardwright.sources.files.bundles import Suffixes, companion_suffixes
+from shardwright.sources.files.listing import TASK_SIZE, Unused
+from shardwright.sources.files.meanings import TRAIN, are_numbered_parts
+from shardwright.sources.files.second_images import refuse_second_images
+from shardwright.sources.files.shards import ShardFile, ShardSet, split_of_shard
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.parse import roles, strict_json
-from shardwright.sources.parse.labels import refuse_missing_labels, settle_labels
-from shardwright.sources.parse.objects import settle_objects
-from shardwright.sources.parse.roles import Role, Roles
-from shardwright.sources.parse.rows import DEFAULT_SPLIT, SPLIT_OVERRULED, Row, make_sample
-from shardwright.sources.parse.strict_json import JsonObject
-from shardwright.sources.parse.tar_groups import TarSample, contents_of, group_by_key, key_of
-from shardwright.sources.request import Request
+from shardwright.sources.folders import patterns
+from shardwright.sources.folders.patterns import LabelPattern
+from shardwright.sources.parse import strict_json
+from shardwright.sources.plan import Claim, Fact, Found, LabelOrigin, Plan, Rank
+from shardwright.sources.request import NO_LABEL, Request, build_command, choices, some
 from shardwright.storage import Blob, tar_index
 from shardwright.text import printable
 
@@ -47,154 +56,132 @@ SHARD_AND_KEY = "shard/key"
 
 _is_tar_name = name_test(r".*\.(tar|tgz|tar\.(gz|bz2|xz))")
 _TAR_ENDING = re.compile(r"\.(tar(\.\w+)?|tgz)$")
+_TARS_NAME = r"([^/]+)\.(?:tar|tgz)[.\w]*/"
 _LABEL_FILES = {"cls", "json"}
-_KEYS_REPEAT = warning("Keys repeat from shard to shard, so each id starts with its shard's name.")
 _HAS_FOLDERS = warning("Folders inside a tar are not classes or splits. If they should be, unpack it first.")
-_NO_IMAGES = warning("Some tars hold no image, and were left out.")
 
 
+@dataclass(frozen=True)
 class TarShards(Container):
     name = "tars"
     looks_for = "WebDataset tars"
-    kind = "WebDataset shards"
+    best_rank = Rank.ARCHIVES
+    takes = (*Container.takes, "label_pattern")
+
+    rows: TarRowReader
+    suffixes: Suffixes
+    ids_name_their_shard: bool
+    ignores_id_fields: bool
+    label_pattern: LabelPattern | None  # It is searched for in `shard/member`.
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
-        version = survey.once(find_version)
-        if version is None:
-            return claim_shards(survey, Rank.ARCHIVES, "a tar", _is_tar_name, tar_index.is_header)
-        if version.built and version.built.are_plain_tars:
-            return Claim(Rank.METADATA, f"a {layout.MANIFEST} lists its tars", version.built.shards)
-        return None
+        return claim_shards(survey, Rank.ARCHIVES, "a tar", _is_tar_name, tar_index.is_header)
 
-    def __init__(self, request: Request, shards: ShardSet) -> None:
+    @classmethod
+    def plan_shards(cls, survey: Survey, shards: ShardSet) -> Plan:
+        request = survey.request
+        where = printable(shards.first_path)
         if request.image_field is not None:
             raise UsageError(
-                f"--image-field does not apply to {self.kind}. Name a second image with --companion."
+                "--image-field does not apply to WebDataset shards. Name a second image with --companion."
             )
-        self._ignores_id_fields = request.id_field == SHARD_AND_KEY
-        id_field = None if self._ignores_id_fields else request.id_field
-        super().__init__(dataclasses.replace(request, id_field=id_field), shards)
-        self._suffixes = companion_suffixes(request.companions)
-        self._cls_names: tuple[str, ...] | None = None
-        self._has_label_names = False
-
-        built = as_built(shards)
-        if built:
-            self._learn_from_manifest(built.manifest)
-        tars = shards.sample(tar_survey.MOST_TARS)
-        seen = tar_survey.survey_tars(tars, self._suffixes, only_first=built is not None)
-        self._ids_name_their_shard = self._ignores_id_fields or seen.keys_repeat
-        fields = self._checked_fields(seen)
-        records = [_own_fields(record) for record in seen.records]
-        if request.label_field is not None or not (built or seen.has_cls):
-            self.request = settle_labels(self.request, records)
-        else:
-            self.request = settle_objects(self.request, records)
-        if not built:
-            self._learn_from_members(seen, fields)
-            has_only_images = not seen.has_cls and not seen.records
-            if shards.first_path == request.path:
-                doubt = has_only_images and tar_reading.offer_labels_in_names(request)
-            else:
-                doubt = has_only_images and tar_reading.doubt_class_tars(request, shards.known)
-            if doubt:
-                self.notes.append(warning(doubt))
-        self.classes = self.classes or self.request.settled_classes
-
-    def _learn_from_manifest(self, dataset: Manifest) -> None:
-        self._suffixes |= {extension: extension for extension in dataset.schema.companion_extensions}
-        refuse_stale_boxes(self.request, dataset)
-        self._cls_names = tuple(dataset.classes)
-        self.splits = tuple(dataset.splits)
-        if self.request.label_field is None and self.request.label_separator is None:
-            self.classes = self._cls_names or None
-        if self.shards.is_shard:
-            folder = storage.parent(self.shards.first_path)
-            tars = [storage.name(path) for path in shard_paths(dataset, WebDatasetOutput.name)]
-            entries = storage.stat_all([storage.join(folder, name) for name in tars])
-            if missing := [name for name, entry in zip(tars, entries) if entry is None]:
-                note = warning(f"Tars that {layout.MANIFEST} lists are missing: {roles.listed(missing)}.")
-                self.notes.append(note)
-
-    def _checked_fields(self, seen: TarSurvey) -> list[str]:
-        """The JSON fields seen. Refuses tars with no samples, and flags that name no field."""
-        where = printable(self.shards.first_path)
-        if not seen.has_samples:
-            others = " or the tars beside it" if len(self.shards.known) > 1 else ""
+        ignores_id_fields = request.id_field == SHARD_AND_KEY
+        if ignores_id_fields:
+            request = dataclasses.replace(request, id_field=None)
+        masks = [storage.name(request.masks)] if request.masks and request.asks_for_masks else []
+        suffixes = companion_suffixes([*request.companion, *masks])
+        seen = tar_members.survey_tars(shards.sample(tar_members.MOST_TARS), suffixes, request.encoding)
+        if not seen.images:
+            others = " or the tars beside it" if len(shards.known) > 1 else ""
             raise DataError(
                 f"no samples in {where}{others}. "
                 "Looked for members such as 0001.jpg or 0001.png, with 0001.cls or 0001.json. "
                 "If it is an archive of another kind of source, give it alone as SOURCE."
             )
-        metas = [record.get(Meta.name) for record in seen.records if is_ours(record)]
-        fields = roles.fields_in(seen.records + [meta for meta in metas if isinstance(meta, dict)])
-        roles.check_flags([*fields, "cls"] if seen.has_cls else fields, self.request, f"the JSON of {where}")
-        return fields
+        if request.kind is None:
+            refuse_second_images(seen.images, request, cls.name)
 
-    def _learn_from_members(self, seen: TarSurvey, fields: list[str]) -> None:
-        has_flag = self.request.label_field is not None
-        self._has_label_names = not has_flag and bool(roles.named(fields, [roles.LABEL_NAME]))
-        if seen.has_cls and not self._has_label_names and flag_allows_cls(self.request):
-            self.classes = self._cls_names = self.read_class_list()
-        is_labelled = seen.has_cls or has_flag or roles.possible_fields(Role.LABEL, fields, self.request)
-        if self.request.wants_labels and not (is_labelled or self.request.label_columns):
-            refuse_missing_labels(self.request, fields, printable(self.shards.first_path))
-            if candidates := roles.unusual_label_fields(seen.records):
-                self.notes.append(roles.no_label_warning(candidates, "JSON field"))
-        if not roles.possible_fields(Role.SPLIT, fields, self.request):
-            self.notes += unnamed_split_warnings({file: names.split_in(file) for file in self.shards.known})
+        records = [_own_fields(record) for record in seen.records]
+        fields = roles.fields_in(seen.records + records)
+        roles.check_flags([*fields, "cls"] if seen.has_cls else fields, request, f"the JSON of {where}")
+        has_flag = request.label_field is not None
+        request = (settle_labels if has_flag or not seen.has_cls else settle_objects)(request, records)
+        has_label_names = not has_flag and bool(roles.named(fields, [roles.LABEL_NAME]))
+        takes_cls = seen.has_cls and not has_label_names and flag_allows_cls(request)
+        classes, facts = class_list(shards, request) if takes_cls else (None, [])
+        rows = TarRowReader(request, classes, has_label_names)
+        found = rows.roles_in(seen.records or [{}], seen.has_cls, where)
+        has_labels = any(item.has_labels for item in found)
+        if not has_labels:
+            refuse_missing_labels(request, fields, where)
+        pattern = _label_pattern(request, shards, has_labels=has_labels, has_json=bool(seen.records))
+
+        notes: list[Fact | Note] = [*facts, *sorted({note for item in found for note in item.notes()})]
+        if not any(item.split for item in found):
+            notes += split_facts({file: split_of_shard(file) for file in shards.known}, request)
+        if seen.keys_repeat:
+            notes.append(Fact("ids", "keys repeat from shard to shard, so each starts with its shard's name"))
+        if pattern:
+            notes.append(Fact("labels", "--label-pattern" if request.label_pattern else "the tars' names"))
+        elif not has_labels and len(in_names := set(patterns.labels_in_paths(seen.images))) > 1:
+            command = build_command(request, label_pattern=patterns.NAME_THEN_NUMBER)
+            notes.append(
+                warning(
+                    "The images have no labels." + choices({f"take labels such as {some(in_names)}": command})
+                )
+            )
+        reader = cls(
+            request, shards, rows, suffixes, ignores_id_fields or seen.keys_repeat, ignores_id_fields, pattern
+        )
+        origin = LabelOrigin.PATHS if pattern else origin_of(has_labels)
+        return Plan("WebDataset shards", reader, notes, origin, classes or request.settled_classes)
 
     def scan(self, shard: ShardFile, path: str) -> Iterator[Found]:
         with storage.open_read(path) as file:
             groups = group_by_key(tar_index.members(file, printable(shard.path)))
         extensions = {names.extension(name) for group in groups for name in group}
         if not extensions & names.IMAGES:
-            yield names.unused(shard.relative)
-            yield _NO_IMAGES
+            yield Unused(shard.relative)
             return
-        if not extensions & _LABEL_FILES and any("/" in name for group in groups[:100] for name in group):
+        if not (extensions & _LABEL_FILES or self.label_pattern) and any(
+            "/" in name for group in groups[:100] for name in group
+        ):
             yield _HAS_FOLDERS
-        reader = TarRowReader(self.request, self._cls_names, self._has_label_names)
         for start in range(0, len(groups), TASK_SIZE):
             samples = []
             for group in groups[start : start + TASK_SIZE]:
-                contents = contents_of(group, self._suffixes)
+                contents = contents_of(group, self.suffixes)
                 samples += contents.samples
-                yield from contents.warnings
                 if not contents.samples and any(names.extension(name) in _LABEL_FILES for name in group):
                     key = key_of(contents.others[0])
                     yield Reject(f"{shard.name}/{printable(key)}", "the image is missing")
                 else:
-                    yield from map(names.unused, contents.others)
-            yield from self._read_samples(samples, shard, path, reader)
+                    yield from map(Unused, contents.others)
+            yield from self._read_samples(samples, shard, path)
 
-    def _read_samples(
-        self, samples: Sequence[TarSample], shard: ShardFile, path: str, reader: TarRowReader
-    ) -> Iterator[Found]:
-        tar_split = names.split_in(shard.relative)
-        id_prefix = _TAR_ENDING.sub("", shard.name) + "/" if self._ids_name_their_shard else ""
+    def _read_samples(self, samples: Sequence[TarSample], shard: ShardFile, path: str) -> Iterator[Found]:
+        tar_split = split_of_shard(shard.relative)
+        id_prefix = _TAR_ENDING.sub("", shard.name) + "/" if self.ids_name_their_shard else ""
         stamp = shard.stamp
-        served: set[Roles] = set()
-        for sample, cls, loaded in _with_label_files(samples, path):
+        for sample, cls, loaded in _with_label_files(samples, path, self.request.encoding):
             source = f"{shard.name}/{printable(sample.image.name)}"
             try:
                 if isinstance(loaded, BadRow):
                     raise BadRow(f"has a JSON file that {loaded}")
                 if any(member.link is not None for member in (sample.image, *sample.files.values())):
                     raise BadRow("has a link to a file that is not in the tar")
-                row, row_roles = reader.read(loaded.fields, cls, source)
+                row = self.rows.read(loaded, cls, source)
             except BadRow as fault:
-                yield from rejected(source, "sample", fault)
+                yield Reject(source, f"the sample {fault}")
                 continue
-            served.add(row_roles)
-            if self._ignores_id_fields:
+            if self.ignores_id_fields:
                 row = row._replace(id=None)
-            elif id_prefix and not row.id:
-                yield _KEYS_REPEAT
-            yield from _warnings(sample, loaded, row, tar_split)
+            if self.label_pattern:
+                row = row._replace(label=clean_label(self.label_pattern.label_in(source) or "") or None)
+            yield from _split_warnings(sample, loaded, row, tar_split)
             companions, unused = self._companions(sample, path)
-            yield from map(names.unused, unused)
+            yield from map(Unused, unused)
             yield make_sample(
                 row,
                 source=source,
@@ -205,7 +192,6 @@ class TarShards(Container):
                 declared_in=source,
                 companions=companions,
             )
-        yield from sorted({note for row_roles in served for note in row_roles.notes()})
 
     def _companions(self, sample: TarSample, path: str) -> tuple[dict[str, Blob], list[str]]:
         """The files that travel with the image, and the names of those that cannot."""
@@ -215,7 +201,7 @@ class TarShards(Container):
         for suffix, member in sample.files.items():
             if suffix == "cls" or member is json_member:
                 continue
-            extension = self._suffixes.get(suffix, suffix)
+            extension = self.suffixes.get(suffix, suffix)
             if COMPANION_EXTENSION.fullmatch(extension):
                 companions[extension] = Blob(path, member.offset, member.size)
             else:
@@ -230,28 +216,56 @@ def _own_fields(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_label_files(
-    samples: Sequence[TarSample], path: str
-) -> Iterator[tuple[TarSample, bytes | None, JsonObject | BadRow]]:
+    samples: Sequence[TarSample], path: str, encoding: str
+) -> Iterator[tuple[TarSample, bytes | None, dict[str, Any] | BadRow]]:
     """Each sample with its `.cls` and its JSON, which are read many at a time."""
     cls_members = [sample.files["cls"] for sample in samples if "cls" in sample.files]
     cls_ranges = [(path, member.offset, min(member.size, LONGEST_CLS + 1)) for member in cls_members]
     cls_files = iter(storage.read_ranges(cls_ranges))
     json_members = [sample.json for sample in samples]
-    objects = strict_json.load_objects(
-        (path, member.offset, member.size) for member in json_members if member
+    records = strict_json.load_objects(
+        [(path, member.offset, member.size) for member in json_members if member], encoding
     )
     for sample, json_member in zip(samples, json_members):
         cls = (next(cls_files) or b"") if "cls" in sample.files else None
-        yield sample, cls, next(objects) if json_member else JsonObject({})
+        yield sample, cls, next(records) if json_member else {}
 
 
-def _warnings(sample: TarSample, loaded: JsonObject, row: Row, tar_split: str | None) -> Iterator[Found]:
-    if loaded.is_windows_1252:
-        yield strict_json.READ_AS_WINDOWS_1252
+def _split_warnings(
+    sample: TarSample, record: dict[str, Any], row: Row, tar_split: str | None
+) -> Iterator[Note]:
     if row.split:
-        if tar_split not in (None, row.split) and not is_ours(loaded.fields):
+        if tar_split not in (None, row.split) and not is_ours(record):
             yield SPLIT_OVERRULED
     elif "/" in sample.key:
         *folders, _ = sample.key.lower().split("/")
-        if any(names.is_split(folder) and folder != (tar_split or DEFAULT_SPLIT) for folder in folders):
+        if any(meanings.is_split(folder) and folder != (tar_split or TRAIN) for folder in folders):
             yield _HAS_FOLDERS
+
+
+def _label_pattern(
+    request: Request, shards: ShardSet, *, has_labels: bool, has_json: bool
+) -> LabelPattern | None:
+    """ImageNet comes as a tar for each class. Other tars with names of their own may be classes too."""
+    if request.label_pattern is not None:
+        if has_labels:
+            command = build_command(request, label_pattern=None)
+            raise UsageError(
+                f"--label-pattern gives labels, and so do the tars.{choices({'use theirs': command})}"
+            )
+        return LabelPattern(re.compile(request.label_pattern))
+    stems = [_TAR_ENDING.sub("", file) for file in shards.known]
+    if has_labels or has_json or request.kind or not request.wants_labels or len(stems) < 2:
+        return None
+    if all(meanings.WORDNET_ID.fullmatch(posixpath.basename(stem)) for stem in stems):
+        return LabelPattern(re.compile(_TARS_NAME))
+    if are_numbered_parts(stems):
+        return None
+    commands = {
+        "take each tar's name for its class": build_command(request, label_pattern=_TARS_NAME),
+        "build without labels": build_command(request, label_field=NO_LABEL),
+    }
+    raise DataError(
+        f"tars such as {some(shards.known)} hold no labels, and their names may be "
+        f"classes.{choices(commands)}"
+    )

@@ -1,56 +1,63 @@
 """Pascal VOC: an XML file of boxes for each image, lists in `ImageSets/`, and perhaps class masks."""
 
 import contextlib
-from typing import NamedTuple, Self
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
 
 from shardwright.errors import BadAnnotation
+from shardwright.features.spatial.frames import stated_size
 from shardwright.features.spatial.mask_classes import MaskReading
 from shardwright.features.spatial.mask_pixels import decode_mask, distinct_values
 from shardwright.features.spatial.packed import PackedObjects
-from shardwright.features.spatial.rows import pack_objects
+from shardwright.features.spatial.rows import ObjectRow, pack_objects
 from shardwright.features.spatial.spool import AnnotationSpool
+from shardwright.geometry import SizeWH
 from shardwright.images.recipe import BadImage
-from shardwright.sources.base import Claim, Rank
+from shardwright.sources.fields.boxes import around_turned
 from shardwright.sources.files import locate, names
+from shardwright.sources.files.pairs import TreeFile
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.paired import evidence, labels
-from shardwright.sources.paired.evidence import ObjectEvidence
-from shardwright.sources.paired.files import TreeFile
+from shardwright.sources.paired.evidence import ObjectEvidence, ObjectFormat, read_small_files
 from shardwright.sources.paired.mask_files import role_folder
 from shardwright.sources.paired.mask_meaning import open_masks
 from shardwright.sources.paired.mask_search import VOC_MASKS, MaskEvidence, find_masks
-from shardwright.sources.paired.object_files import ObjectFormat, read_small_files
-from shardwright.sources.paired.source import PairedSource
-from shardwright.sources.parse import voc_xml
-from shardwright.text import printable
+from shardwright.sources.paired.source import PairedKind
+from shardwright.sources.parse.markup import line_of, load_xml
+from shardwright.sources.plan import Claim, Fact, Plan, Rank
+from shardwright.sources.request import SKIP
+from shardwright.text import printable, shorten
 
 # The values of the masks in the challenge's own sets, which come with no list.
 _CHALLENGE_CLASSES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
-    *(
-        "diningtable",
-        "dog",
-        "horse",
-        "motorbike",
-        "person",
-        "pottedplant",
-        "sheep",
-        "sofa",
-        "train",
-        "tvmonitor",
-    ),
+    *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train"),
+    "tvmonitor",
 )
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+# A `part` or a `point` has coordinates, which would follow no resize among an object's fields.
+_NO_FIELDS = ("name", "bndbox", "polygon", "part", "point")
+_ROOT = re.compile(rb"<annotation[\s>/]", re.IGNORECASE)
+_USUAL_TAG = re.compile(rb"<(bndbox|polygon|filename|size)\s*>", re.IGNORECASE)
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{,8}")
 
 
+@dataclass(frozen=True)
 class VocFormat(ObjectFormat):
     extension = "xml"
     usual_folder = "Annotations"
+    noun = "XML file"
+
+    encoding: str = "utf-8"
 
     def recognises(self, data: bytes) -> bool:
-        return voc_xml.looks_like_voc(data)
+        return looks_like_voc(data)
 
     def parse(self, data: bytes, name: str, spool: AnnotationSpool | None = None) -> PackedObjects:
-        content = voc_xml.parse_voc(data, name)
+        content = parse_voc(data, self.encoding, name)
         return pack_objects(content.rows, name, stated_wh=content.stated_wh, spool=spool)
 
 
@@ -59,13 +66,11 @@ class VocFindings(NamedTuple):
     masks: MaskEvidence | None
 
 
-class Voc(PairedSource):
+class Voc(PairedKind):
     name = "voc"
     looks_for = "Pascal VOC's XML files"
     best_rank = Rank.TELLTALE
-    takes_masks = True
-    kind = "Pascal VOC"
-    annotation_noun = "XML file"
+    takes = (*PairedKind.takes, "masks")
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
@@ -84,21 +89,23 @@ class Voc(PairedSource):
             return Claim(
                 Rank.PAIRED_FILES, f"{printable(findings.masks.example.folder)}/ holds masks", findings
             )
-        if evidence.yields_to_class_folders(survey, boxes, cls.name):
-            return None
         reason = f"files such as {printable(boxes.files[0].name)} hold VOC's XML"
         return Claim(Rank.TELLTALE if has_voc_folders else Rank.PAIRED_FILES, reason, findings)
 
     @classmethod
-    def open(cls, survey: Survey, claim: Claim) -> Self:
+    def plan(cls, survey: Survey, claim: Claim) -> Plan:
         boxes, found = claim.findings
+        if boxes:
+            labels.refuse_objects_in_class_folders(survey, boxes, cls.name)
         if claim.rank is not Rank.TELLTALE:
             readings = {"build the masks": "masks"} if found else {}
             if boxes:
                 readings["build the boxes, with any masks"] = cls.name
             labels.refuse_labelled_lists(survey, readings)
         masks = open_masks(survey, found, _challenge_classes(survey, found)) if found else None
-        return cls(survey, VocFormat() if boxes else None, masks=masks)
+        facts = [Fact("labels", f"files such as {printable(boxes.files[0].name)}")] if boxes else []
+        object_format = VocFormat(survey.request.encoding) if boxes else None
+        return cls.plan_as("Pascal VOC", survey, object_format, masks, notes=facts, unannotated=SKIP)
 
 
 def _is_in_voc_folders(survey: Survey, file: TreeFile) -> bool:
@@ -119,9 +126,117 @@ def _challenge_classes(survey: Survey, masks: MaskEvidence) -> MaskReading | Non
             values = set(distinct_values(decode_mask(data).values)) - {0, 255}
             for xml in read_small_files([TreeFile(path, located)] if located and values else []):
                 boxed = (
-                    {row.name for row in voc_xml.parse_voc(xml, path).rows} if isinstance(xml, bytes) else ()
+                    {row.name for row in parse_voc(xml, survey.request.encoding, path).rows}
+                    if isinstance(xml, bytes)
+                    else ()
                 )
                 agree.append(
                     values <= {value for value, each in enumerate(_CHALLENGE_CLASSES) if each in boxed}
                 )
     return MaskReading.of_values(dict(enumerate(_CHALLENGE_CLASSES))) if agree and all(agree) else None
+
+
+class VocContent(NamedTuple):
+    rows: list[ObjectRow]
+    stated_wh: SizeWH | None
+
+
+def looks_like_voc(data: bytes) -> bool:
+    head = data[: 1 << 16].replace(b"\0", b"")  # Without its zero bytes, a tag reads the same in UTF-16.
+    return bool(_ROOT.search(head[:1000]) and _USUAL_TAG.search(head))
+
+
+def parse_voc(data: bytes, encoding: str, name: str) -> VocContent:
+    """Raises `BadAnnotation`."""
+    root = load_xml(data, encoding, name)
+    if root.tag != "annotation":
+        raise BadAnnotation(f"{name} starts with <{shorten(root.tag)}>, where VOC has <annotation>")
+    elements = root.findall("object") + root.findall("objects/object")
+    if len(elements) < sum(1 for _ in root.iter("object")) or (not elements and list(root.iter("bndbox"))):
+        raise BadAnnotation(f"{name} has boxes that are not in an <object> right under <annotation>")
+    counts_from_one = all(map(_counts_from_one, elements))
+    rows = []
+    for element in elements:
+        try:
+            row = _counted_from_zero(_row(element)) if counts_from_one else _row(element)
+            rows.append(_with_rotation(row, element))
+        except ValueError as error:
+            raise BadAnnotation(f"{name}, line {line_of(element)}: {error}") from error
+    width, height = (root.findtext(f"size/{side}", "").strip() for side in ("width", "height"))
+    return VocContent(rows, stated_size(width, height, name))
+
+
+def _row(element: Element) -> ObjectRow:
+    class_name = _only(element, "name").text or ""
+    if not class_name.strip():
+        raise ValueError("the object's <name> is empty")
+    polygons = [_points(polygon) for polygon in element.findall("polygon")]
+    box = None if polygons and element.find("bndbox") is None else _only(element, "bndbox")
+    return ObjectRow(
+        name=class_name,
+        box_xyxy=None if box is None else [_number(_only(box, corner)) for corner in _CORNERS],
+        mask=polygons,
+        fields=_fields(element, left_out=_NO_FIELDS),
+        line=line_of(element),
+    )
+
+
+def _with_rotation(row: ObjectRow, element: Element) -> ObjectRow:
+    """CVAT writes a turned box as it was before the turn."""
+    degrees = element.findtext("attributes/attribute[name='rotation']/value", "").strip()
+    if not row.box_xyxy or degrees in ("", "0", "0.0"):
+        return row
+    return row._replace(box_xyxy=around_turned(row.box_xyxy, degrees))
+
+
+def _only(parent: Element, tag: str) -> Element:
+    found = parent.findall(tag)
+    if len(found) != 1:
+        raise ValueError(f"<{parent.tag}> has {len(found) or 'no'} <{tag}>, where one should be")
+    return found[0]
+
+
+def _number(element: Element) -> float:
+    written = (element.text or "").strip()
+    try:
+        return float(written.replace("_", " "))  # Python would read 1_0 as 10.
+    except ValueError:
+        raise ValueError(f"<{element.tag}> is {shorten(written)!r}, where a number should be") from None
+
+
+def _points(polygon: Element) -> list[float]:
+    """Roboflow writes `<x1>`, `<y1>`, `<x2>` and so on."""
+    by_tag = {child.tag: child for child in polygon}
+    tags = [f"{axis}{count}" for count in range(1, len(by_tag) // 2 + 1) for axis in "xy"]
+    if set(tags) != by_tag.keys():
+        raise ValueError("the <polygon> is not a list of <x1>, <y1>, <x2>, <y2> and so on")
+    return [_number(by_tag[tag]) for tag in tags]
+
+
+def _fields(element: Element, left_out: Collection[str] = ()) -> dict[str, Any]:
+    """A tag that repeats gives a list."""
+    values: dict[str, list[Any]] = {}
+    for child in element:
+        if child.tag not in left_out:
+            values.setdefault(child.tag, []).append(_fields(child) if len(child) else _plain_value(child))
+    return {tag: each if len(each) > 1 else each[0] for tag, each in values.items()}
+
+
+def _plain_value(element: Element) -> int | str:
+    written = (element.text or "").strip()
+    return int(written) if _WHOLE_NUMBER.fullmatch(written) else written
+
+
+def _counts_from_one(element: Element) -> bool:
+    """VOC's own files number the pixels from 1. Tools that count from 0 write a 0, or decimals."""
+    corners = [element.findtext(f"bndbox/{corner}", "").strip() for corner in _CORNERS]
+    return all(corner.isdecimal() and float(corner) > 0 for corner in corners)
+
+
+def _counted_from_zero(row: ObjectRow) -> ObjectRow:
+    """Pixel 1 spans 0 to 1. A box that ends where it starts is a stray click, and still has no area."""
+    assert row.box_xyxy is not None
+    left, top, right, bottom = row.box_xyxy
+    if left >= right or top >= bottom:
+        return row
+    return row._replace(box_xyxy=(left - 1, top - 1, right, bottom))

@@ -1,33 +1,38 @@
-"""YOLO: a text file for each image, in `labels/` or beside it, and perhaps a `data.yaml`."""
+"""YOLO: a text file for each image, with a row for each object, and perhaps a `data.yaml`."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-from shardwright.dataset.sample import Note, warning
+from shardwright.dataset.sample import Note
+from shardwright.errors import DataError
 from shardwright.features.objects import Objects
 from shardwright.features.spatial.packed import PackedObjects
 from shardwright.features.spatial.rows import pack_objects
 from shardwright.features.spatial.spool import AnnotationSpool
-from shardwright.sources.base import Claim, Rank
+from shardwright.sources.files import text
 from shardwright.sources.files.survey import SourceForm, Survey
 from shardwright.sources.paired import evidence, yolo_config
-from shardwright.sources.paired.evidence import ObjectEvidence
-from shardwright.sources.paired.object_files import ObjectFormat
-from shardwright.sources.paired.source import PairedSource
+from shardwright.sources.paired.evidence import ObjectEvidence, ObjectFormat
+from shardwright.sources.paired.labels import refuse_objects_in_class_folders
+from shardwright.sources.paired.source import PairedKind
 from shardwright.sources.paired.splits import SplitPart
 from shardwright.sources.paired.yolo_config import YoloConfig
 from shardwright.sources.parse import yolo_rows
 from shardwright.sources.parse.yolo_rows import KeypointShape, YoloClasses
+from shardwright.sources.plan import Claim, Fact, Plan, Rank, counted
+from shardwright.sources.request import BACKGROUND, build_command, choices
 from shardwright.text import printable
 
-_NO_NAMES = warning("No data.yaml or classes.txt names the classes, so each is named by its number.")
+_REPEATED_ROW = counted("rows repeat another of their label file, and were dropped")
 
 
 @dataclass(frozen=True)
 class YoloFormat(ObjectFormat):
     extension = "txt"
     usual_folder = "labels"
+    noun = "label file"
 
     classes: YoloClasses | None = None
     keypoints: KeypointShape | None = None
@@ -39,8 +44,12 @@ class YoloFormat(ObjectFormat):
         return yolo_rows.looks_like_yolo(data)
 
     def parse(self, data: bytes, name: str, spool: AnnotationSpool | None = None) -> PackedObjects:
-        rows = yolo_rows.parse_rows(data, name, self.classes, self.keypoints)
+        rows = yolo_rows.parse_rows(text.decode_loosely(data), name, self.classes, self.keypoints)
         return pack_objects(rows, name, relative=True, spool=spool)
+
+    def notes(self, data: bytes, objects: PackedObjects) -> Iterable[Note]:
+        num_rows = sum(1 for _ in yolo_rows.filled_lines(text.decode_loosely(data)))
+        return [_REPEATED_ROW] * (num_rows - len(objects.classes))
 
 
 class YoloFindings(NamedTuple):
@@ -49,11 +58,9 @@ class YoloFindings(NamedTuple):
     configs: list[YoloConfig]
 
 
-class Yolo(PairedSource):
+class Yolo(PairedKind):
     name = "yolo"
     looks_for = "YOLO labels"
-    kind = "YOLO"
-    annotation_noun = "label file"
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
@@ -81,33 +88,53 @@ class Yolo(PairedSource):
         reason = f"text files such as {printable(labels.files[0].name)} hold YOLO's rows"
         if not labels.lie_beside_images:
             return Claim(Rank.TELLTALE, reason, findings)
-        has_names = any(yolo_config.is_class_list(file.name) for file in others)
-        if not has_names and evidence.yields_to_class_folders(survey, labels, cls.name):
-            return None
         return Claim(Rank.PAIRED_FILES, reason, findings)
 
     @classmethod
-    def open(cls, survey: Survey, claim: Claim) -> Self:
-        survey, labels, configs = claim.findings
+    def plan(cls, survey: Survey, claim: Claim) -> Plan:
+        survey, rows, configs = claim.findings
         config = configs[0] if configs else None
         others = evidence.seen_files(survey).others
-        classes = config.classes if config and config.classes else yolo_config.listed_classes(others)
-        keypoints = config.keypoints if config else None
-        notes = [] if classes else [_NO_NAMES]
-        if keypoints is None and (keypoints := yolo_rows.guess_keypoints(labels.recognised.values())):
-            count = keypoints.num_keypoints
+        classes = config.classes if config and config.classes else yolo_config.listed_classes(others, survey)
+        if not config and not classes:
+            refuse_objects_in_class_folders(survey, rows, cls.name)
+        class_lists = [file for file in others if yolo_config.is_class_list(file.name)]
+        notes: list[Fact | Note] = [Fact("labels", f"files such as {printable(rows.files[0].name)}")]
+        for file in (*(each.file for each in configs), *class_lists):
+            is_used = classes and printable(file.name) == classes.named_in
+            notes.append(Fact("classes" if is_used else "settings", printable(file.name), file.name))
+        if not classes:
             notes.append(
-                warning(f"No data.yaml has kpt_shape. The rows were read as {count} keypoints each.")
+                Fact("classes", "no data.yaml or classes.txt names them, so each is named by its number")
             )
+
+        keypoints = config.keypoints if config else None
+        if keypoints is None and (keypoints := yolo_rows.guess_keypoints(rows.recognised.values())):
+            notes.append(
+                Fact(
+                    "labels",
+                    f"no data.yaml has kpt_shape, and the rows hold {keypoints.num_keypoints} keypoints",
+                )
+            )
+        if not (keypoints or config or survey.request.kind):
+            _refuse_points_in_boxes(survey, rows)
 
         found = [item for each in configs for item in yolo_config.split_parts(each, survey.tree)]
         notes += [item for item in found if isinstance(item, Note)]
         parts = [item for item in found if isinstance(item, SplitPart)]
-        source = cls(survey, YoloFormat(classes, keypoints), parts, notes)
-        source.feature_settings = {Objects.name: _settings(classes, config)}
-        class_lists = [file.name for file in others if yolo_config.is_class_list(file.name)]
-        source.files_read_at_launch = frozenset([*(each.file.name for each in configs), *class_lists])
-        return source
+        object_format = YoloFormat(classes, keypoints)
+        plan = cls.plan_as("YOLO", survey, object_format, None, parts, notes, unannotated=BACKGROUND)
+        return dataclasses.replace(plan, feature_settings={Objects.name: _settings(classes, config)})
+
+
+def _refuse_points_in_boxes(survey: Survey, rows: ObjectEvidence) -> None:
+    if yolo_rows.may_be_points_in_boxes(rows.recognised.values()):
+        command = build_command(survey.request, kind=Yolo.name)
+        raise DataError(
+            f"the rows of files such as {printable(min(rows.recognised))} may be polygons, or boxes with "
+            "keypoints. For keypoints, add a data.yaml with `names` and "
+            f"`kpt_shape`.{choices({'read polygons': command})}"
+        )
 
 
 def _has_data_yaml(survey: Survey) -> bool:

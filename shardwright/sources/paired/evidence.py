@@ -1,39 +1,76 @@
-"""What a survey shows of annotation files, and whether the flags and the folders leave them to be read."""
+"""Files of objects, one for each image: what a survey shows of them, and whether they are to be read."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar, NamedTuple
 
-from shardwright.dataset.sample import warning
-from shardwright.errors import UsageError
-from shardwright.sources.files import folder_names
-from shardwright.sources.files.survey import Survey
-from shardwright.sources.paired.files import (
+from shardwright import storage
+from shardwright.batching import batches_by_size
+from shardwright.dataset.sample import Note
+from shardwright.errors import BadAnnotation, UsageError
+from shardwright.features.spatial.packed import PackedObjects
+from shardwright.features.spatial.spool import AnnotationSpool
+from shardwright.limits import MAX_ROW_BYTES
+from shardwright.sources.files import names
+from shardwright.sources.files.pairs import (
     TreeFile,
     TreeFiles,
-    common_folder,
     holds_annotations,
-    role_of,
+    match_files,
     sort_files,
 )
-from shardwright.sources.paired.matching import match_files
-from shardwright.sources.paired.object_files import ObjectFormat, read_small_files
-from shardwright.sources.request import Request
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.files.survey import Survey
+from shardwright.sources.request import Request, build_command, choices
+from shardwright.text import printable
 
+_BYTES_AT_ONCE = 32 << 20
 _FILES_TO_SAMPLE = 24
-_LABEL_FLAGS = {
-    "labels": "--labels",
-    "label_field": "--label-field",
-    "label_pattern": "--label-pattern",
-    "label_separator": "--label-separator",
-    "multi_label": "--multi-label",
-    "literal_labels": "--literal-labels",
-    "target_fields": "--target-field",
-    "id_field": "--id-field",
-    "image_field": "--image-field",
-    "columns": "--columns",
-}
+_LABEL_FLAGS = (
+    *("labels", "label_field", "label_separator", "multi_label", "literal_labels", "target_field"),
+    *("id_field", "image_field", "columns"),
+)
+
+
+class ObjectFormat:
+    extension: ClassVar[str]
+    usual_folder: ClassVar[str]
+    noun: ClassVar[str]  # What a file is called in messages.
+
+    def may_be_file(self, path: str) -> bool:
+        return names.extension(path) == self.extension
+
+    def recognises(self, data: bytes) -> bool:
+        """Whether a file is in this format, though it may have faults."""
+        raise NotImplementedError
+
+    def parse(self, data: bytes, name: str, spool: AnnotationSpool | None = None) -> PackedObjects:
+        """Raises `BadAnnotation`."""
+        raise NotImplementedError
+
+    def notes(self, data: bytes, objects: PackedObjects) -> Iterable[Note]:
+        """What `parse` mended in a file."""
+        return ()
+
+
+def read_small_files(
+    files: Iterable[TreeFile], limit: int = MAX_ROW_BYTES
+) -> Iterator[bytes | BadAnnotation]:
+    """Each file's bytes, or why there are none. One that is past the limit is never read."""
+
+    def bytes_to_read(file: TreeFile) -> int:
+        return file.size if 0 < file.size <= limit else 0
+
+    for batch in batches_by_size(files, bytes_to_read, _BYTES_AT_ONCE):
+        wanted = [file.located.as_companion() for file in batch if bytes_to_read(file)]
+        contents = iter(storage.read_blobs(wanted))
+        for file in batch:
+            data = next(contents) if bytes_to_read(file) else b""
+            if file.size > limit:
+                yield BadAnnotation(f"{printable(file.name)} is past the limit of {limit >> 20} MiB")
+            elif data is None or file.size < 0:
+                yield BadAnnotation(f"{printable(file.name)} is missing")
+            else:
+                yield data
 
 
 class ObjectEvidence(NamedTuple):
@@ -46,11 +83,6 @@ class ObjectEvidence(NamedTuple):
 def seen_files(survey: Survey, objects_extension: str | None = None) -> TreeFiles:
     listings = [seen.listing for seen in survey.seen]
     return sort_files(survey.tree, listings, survey.flagged_suffixes, objects_extension)
-
-
-def is_all_seen(survey: Survey) -> bool:
-    """If not, the files that were seen of two large folders need not pair up."""
-    return all(seen.is_complete for seen in survey.seen)
 
 
 def evenly(files: Sequence[TreeFile], count: int = _FILES_TO_SAMPLE) -> Sequence[TreeFile]:
@@ -88,38 +120,17 @@ def study_objects(survey: Survey, object_format: ObjectFormat) -> ObjectEvidence
 
 
 def is_asked_for(request: Request) -> bool:
-    return request.kind is not None or request.asks_for_masks
+    return request.kind is not None or request.asks_for_masks or request.unannotated is not None
 
 
 def may_claim(request: Request, kind: str) -> bool:
-    """A flag about labels says that the user wants those, and not the annotations."""
-    given = {field: flag for field, flag in _LABEL_FLAGS.items() if getattr(request, field)}
-    if is_asked_for(request):
-        given.pop("label_pattern", None)  # It then gives each annotated image a label too.
+    """A flag about labels' fields says that the user wants those, and not the annotations."""
+    given = [name for name in _LABEL_FLAGS if getattr(request, name)]
     if given and is_asked_for(request):
-        defaults = {field: getattr(Request(""), field) for field in given}
+        flags = " and ".join(f"--{name.replace('_', '-')}" for name in given)
+        defaults = {name: getattr(Request(""), name) for name in given}
         raise UsageError(
-            f"{' and '.join(given.values())} cannot be used with a source that is read as {kind}."
+            f"{flags} cannot be used with a source that is read as {kind}."
             + choices({"read its annotations": build_command(request, **defaults)})
         )
     return not given
-
-
-def yields_to_class_folders(survey: Survey, evidence: ObjectEvidence, kind: str) -> bool:
-    """Files beside images in class folders stay their companions. A warning offers the other reading."""
-    if is_asked_for(survey.request) or not evidence.lie_beside_images:
-        return False
-    folders = {file.folder for file in evidence.files}
-    shared = common_folder(folders)
-    paths = [folder[len(shared) :].strip("/").split("/") for folder in folders]
-    splits = folder_names.splits_among(path[0] for path in paths)
-    inner = [path[1:] if path[0] in splits else path for path in paths]
-    if len({path[0] for path in inner if path and path[0] and not role_of(path[0])}) < 2:
-        return False
-    text = (
-        "The folders were taken for classes, so the boxes beside the images are only kept as files, "
-        "and follow no resize."
-    )
-    command = build_command(survey.request, kind=kind)
-    survey.remarks.append(warning(text + choices({"read them as objects": command})))
-    return True

@@ -6,17 +6,14 @@ import posixpath
 import re
 from collections.abc import Collection, Mapping
 
-from shardwright.dataset.sample import Note, warning
 from shardwright.errors import DataError
-from shardwright.sources.files import folder_names
+from shardwright.sources.files import meanings, names
+from shardwright.sources.files.pairs import common_folder, paired_role
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.folders import patterns
-from shardwright.sources.folders.doubts import some
-from shardwright.sources.paired.evidence import is_asked_for, seen_files
-from shardwright.sources.paired.files import role_of
+from shardwright.sources.paired.evidence import ObjectEvidence, is_asked_for, seen_files
 from shardwright.sources.paired.splits import list_parts
-from shardwright.sources.parse.text import TextFile
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.request import build_command, choices, some
 from shardwright.text import printable
 
 _NAME_THEN_NUMBERS = re.compile(r"\S+(\s+-?[0-9]+)+")
@@ -29,11 +26,10 @@ def refuse_labelled_lists(survey: Survey, kinds: Mapping[str, str]) -> None:
     `kinds` has the kind to ask for, by what that does.
     """
     request = survey.request
-    if is_asked_for(request):
+    if is_asked_for(request) or request.label_pattern:
         return
     for part in list_parts(seen_files(survey).others, ""):
-        lines = itertools.islice(TextFile(survey.tree.path(part.path)).lines(), _LINES_READ)
-        rows = [line.strip() for line in lines if line and line.strip()]
+        rows = list(itertools.islice(survey.text(survey.tree.path(part.path)).filled_lines(), _LINES_READ))
         if part.is_of_one_class or not rows or not all(map(_NAME_THEN_NUMBERS.fullmatch, rows)):
             continue
         commands = {purpose: build_command(request, kind=kind) for purpose, kind in kinds.items()}
@@ -48,28 +44,48 @@ def refuse_labelled_lists(survey: Survey, kinds: Mapping[str, str]) -> None:
         )
 
 
-def file_name_warnings(survey: Survey, images: Collection[str], kind: str) -> list[Note]:
-    """For images such as `pug_1.jpg` and `beagle_1.jpg`."""
-    found = set(patterns.labels_in_paths(images))
-    if survey.request.label_pattern or len(found) < 2:
-        return []
-    command = build_command(survey.request, kind=kind, label_pattern=patterns.NAME_THEN_NUMBER)
-    text = f"The file names may hold labels, such as {some(found)}."
-    return [warning(text + choices({"have them as labels too": command}))]
+def labels_in_paths(survey: Survey, images: Collection[str], kind: str) -> dict[str, str]:
+    """The command that gives annotated images a label too, if their folders or their names seem to hold one.
 
-
-def class_folder_warnings(survey: Survey, images: Collection[str], kind: str) -> list[Note]:
-    """For images in `benign/` and `malignant/`, but not in `Tile 1/` and `Tile 2/`."""
+    `benign/` and `malignant/` do, and `Tile 1/` and `Tile 2/` do not.
+    """
+    if survey.request.label_pattern:
+        return {}
     steps = {step for image in images for step in posixpath.dirname(image).split("/") if step}
-    neutral = {step for step in steps if role_of(step) or folder_names.split_of(step)}
-    innermost = {
+    neutral = {step for step in steps if paired_role(step) or meanings.split_of_folder(step)}
+    found = {
         next((step for step in reversed(posixpath.dirname(image).split("/")) if step not in neutral), "")
         for image in images
     } - {""}
-    if survey.request.label_pattern or len({re.sub(r"[0-9]+", "", name) for name in innermost}) < 2:
-        return []
     skipped = patterns.any_of(neutral)
     pattern = f"(?:^|/)(?!(?:{skipped})/)([^/]+)/(?:(?:{skipped})/)*[^/]+$" if neutral else "([^/]+)/[^/]+$"
+    if len({re.sub(r"[0-9]+", "", name) for name in found}) < 2:
+        found, pattern = set(patterns.labels_in_paths(images)), patterns.NAME_THEN_NUMBER
     command = build_command(survey.request, kind=kind, label_pattern=pattern)
-    text = f"Folders such as {some(innermost)} were not taken for labels."
-    return [warning(text + choices({"have them as labels too": command}))]
+    return {f"have labels such as {some(found)} too": command} if len(found) > 1 else {}
+
+
+def refuse_objects_in_class_folders(survey: Survey, evidence: ObjectEvidence, kind: str) -> None:
+    """Files of objects beside images in class folders: the boxes may be wanted, or the folders' names."""
+    request = survey.request
+    if is_asked_for(request) or request.label_pattern or not evidence.lie_beside_images:
+        return
+    folders = {file.folder for file in evidence.files}
+    shared = common_folder(folders)
+    paths = [folder[len(shared) :].strip("/").split("/") for folder in folders]
+    splits = meanings.splits_among(path[0] for path in paths)
+    inner = [path[1:] if path[0] in splits else path for path in paths]
+    if len({path[0] for path in inner if path and path[0] and not paired_role(path[0])}) < 2:
+        return
+    example = evidence.files[0].name
+    commands = {
+        "read them as objects": build_command(request, kind=kind),
+        **labels_in_paths(survey, [file.name for file in evidence.files], kind),
+        "take only the folders for classes": build_command(
+            request, ignore=(*request.ignore, f"*.{names.extension(example)}")
+        ),
+    }
+    raise DataError(
+        f"in {printable(request.path)}, the images lie in folders that may be classes, and files such as "
+        f"{printable(example)} hold their boxes.{choices(commands)}"
+    )

@@ -1,25 +1,44 @@
 """Which pictures of a tree are class masks, and which image each is for."""
 
+import functools
+import io
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from PIL import Image, ImageChops
+
+from shardwright.errors import BadAnnotation
 from shardwright.sources.files import names
 from shardwright.sources.files.listing import Listing, Tree
-from shardwright.sources.paired.files import TreeFile, TreeFiles, is_under, role_of, sort_files
-from shardwright.sources.paired.matching import Matching, match_files, plain_folders
+from shardwright.sources.files.pairs import (
+    Matching,
+    TreeFile,
+    TreeFiles,
+    is_under,
+    match_files,
+    paired_role,
+    plain_folders,
+    sort_files,
+)
 
-_MASK_SUFFIX = re.compile(r"(?<=.)[ _.-](masks?|seg|segmentation)$", re.IGNORECASE)
+_MASK_SUFFIX = re.compile(r"(?<=.)[ _.-](masks?|seg|segmentation)(_[0-9])?$", re.IGNORECASE)
 # As in `ISIC_1_segmentation`, `0001TP_L`, `17_sat`, `mask_17` and `ulm_1_gtFine_labelIds`.
 _ROLE_IN_A_STEM = re.compile(
     r"^(masks?|labels?|seg|gt|img|image)[ _-]?(?=[0-9])"
     r"|(?<=.)[ _.-](masks?|seg|segmentation|labels?|lab|gt|l|p|sat|img|image)$"
-    r"|(?<=.)_(leftimg8bit|gt(fine|coarse)_labelids)$",
+    r"|(?<=.)_(leftimg8bit|gt(fine|coarse)_label(train)?ids)$",
     re.IGNORECASE,
 )
-_NO_CLASS_MASK = re.compile(r"_gt(Fine|Coarse)_(?!labelIds)\w+\.png$")  # Cityscapes has several of an image.
+_NO_CLASS_MASK = re.compile(
+    r"_gt(Fine|Coarse)_(?!label(Train)?Ids)\w+\.png$"
+)  # Cityscapes has several of an image.
+
+
+_FURTHER_PART = re.compile(r"(?P<first>.+[ _.-]mask)_[0-9](?P<ending>\.\w+)", re.IGNORECASE)
 
 
 class DividedPictures(NamedTuple):
@@ -40,9 +59,40 @@ def shared_stem(stem: str) -> str:
     return _ROLE_IN_A_STEM.sub("", stem)
 
 
+def leading_id(stem: str) -> str:
+    """`21` of `21_training` and of `21_manual1`, for masks whose names share no more with their images'."""
+    return re.sub(r"(?<=[0-9])[a-z]?_\w*[a-z]\w*$", "", stem)
+
+
+def take_further_parts(pictures: DividedPictures) -> dict[str, list[TreeFile]]:
+    """Takes out each `x_mask_1.png` that goes on from an `x_mask.png`, and gives them by that one's name."""
+    present = {mask.name for mask in pictures.masks}
+    further = defaultdict(list)
+    for mask in pictures.masks:
+        if (found := _FURTHER_PART.fullmatch(mask.name)) and found["first"] + found["ending"] in present:
+            further[found["first"] + found["ending"]].append(mask)
+    taken = {mask.name for parts in further.values() for mask in parts}
+    pictures.masks[:] = [mask for mask in pictures.masks if mask.name not in taken]
+    return further
+
+
+def merged(contents: Sequence[bytes], name: str) -> bytes:
+    """One mask of several that each mark a part. Raises BadAnnotation."""
+    try:
+        first, *others = (Image.open(io.BytesIO(data)) for data in contents)
+        if any(other.size != first.size for other in others):
+            raise BadAnnotation(f"{name} and its further parts differ in size")
+        whole = functools.reduce(ImageChops.lighter, [part.convert(first.mode) for part in (first, *others)])
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise BadAnnotation(f"{name} and its further parts are not all readable images") from error
+    buffer = io.BytesIO()
+    whole.save(buffer, "PNG")
+    return buffer.getvalue()
+
+
 def role_folder(file: TreeFile) -> str:
     """The name of the folder that says what a file is, such as `masks` for `masks/train/1.png`."""
-    return next(filter(role_of, reversed(file.folder.split("/"))), "")
+    return next(filter(paired_role, reversed(file.folder.split("/"))), "")
 
 
 @dataclass(frozen=True)
@@ -98,6 +148,8 @@ class MasksInNamedFolders(MaskFinder):
             name = "/".join([*shared, "masks"]) + mask.name.removeprefix(folder)
             originals[mask._replace(name=name)] = mask
         found = match_files(pictures.images, originals, stem_rule=shared_stem)
+        if not found.files and not found.doubts:
+            found = match_files(pictures.images, originals, stem_rule=leading_id)
         return Matching(
             {image: originals[mask] for image, mask in found.files.items()},
             found.doubts,

@@ -6,25 +6,28 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from shardwright import storage
-from shardwright.dataset.sample import Note, warning
 from shardwright.errors import DataError, UsageError
 from shardwright.features.spatial.mask_classes import BACKGROUND_NAMES, MaskReading, parse_mask_classes
 from shardwright.features.spatial.mask_pixels import decode_mask, distinct_values
 from shardwright.features.spatial.mask_reading import BINARY, blur_fault, choose_reading
 from shardwright.images.recipe import BadImage
 from shardwright.limits import MAX_ROW_BYTES
+from shardwright.sources.files import text
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.paired.evidence import seen_files
+from shardwright.sources.files.text import TextFile
+from shardwright.sources.paired import mask_lists
+from shardwright.sources.paired.evidence import read_small_files, seen_files
 from shardwright.sources.paired.mask_files import MaskFinder
 from shardwright.sources.paired.mask_search import MaskEvidence
-from shardwright.sources.paired.object_files import read_small_files
-from shardwright.sources.parse import mask_lists, text
-from shardwright.sources.request import NO_MASKS
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.parse.classes import refuse_blank_lines
+from shardwright.sources.plan import Fact
+from shardwright.sources.request import NO_MASKS, build_command, choices
 from shardwright.text import printable
 
 _LARGEST_LIST = 1 << 20
 _MOST_LISTS = 32
+_DARKEST_GREY = 32
+_GROUND_NAMES = ("bg", "unlabeled", "unlabelled", "void", "none")
 
 
 class ClassMasks(NamedTuple):
@@ -32,8 +35,7 @@ class ClassMasks(NamedTuple):
 
     finder: MaskFinder
     reading: MaskReading
-    notes: list[Note]
-    list_files: tuple[str, ...] = ()  # Those in SOURCE that gave the classes.
+    facts: list[Fact]
 
 
 class _SavedList(NamedTuple):
@@ -43,12 +45,20 @@ class _SavedList(NamedTuple):
 
 
 def open_masks(survey: Survey, evidence: MaskEvidence, known: MaskReading | None = None) -> ClassMasks:
-    """`known` are the classes if neither the flag nor a file lists any. Raises DataError."""
+    """Raises DataError. `known` is as for `reading_of_masks`."""
+    evidence.refuse_rivals(survey.request)
+    reading, facts = reading_of_masks(survey, evidence.sampled, known)
+    found = Fact("masks", f"files such as {printable(evidence.example.name)}")
+    return ClassMasks(evidence.finder, reading, [found, *facts, *evidence.facts])
+
+
+def reading_of_masks(
+    survey: Survey, sampled: dict[str, bytes], known: MaskReading | None = None
+) -> tuple[MaskReading, list[Fact]]:
+    """What some masks' values stand for. `known` are the classes if neither the flag nor a file lists any."""
     request = survey.request
-    evidence.refuse_rivals(request)
-    notes = list(evidence.notes)
-    sampled = _without_odd_ones(evidence.sampled)
-    listed = _read_flagged_list(request.mask_classes) if request.mask_classes else None
+    sampled = _without_odd_ones(sampled)
+    listed = _read_flagged_list(survey.text(request.mask_classes)) if request.mask_classes else None
     try:
         reading = choose_reading(sampled, listed)
     except DataError as error:
@@ -56,33 +66,60 @@ def open_masks(survey: Survey, evidence: MaskEvidence, known: MaskReading | None
         raise DataError(f"{error}{choices({'build without masks': command})}") from error
     if request.mask_classes:
         _refuse_ignored_objects(request.mask_classes, reading, sampled)
-        return ClassMasks(
-            evidence.finder, reading, notes, (survey.tree.relative(request.mask_classes) or "",)
-        )
+        path = request.mask_classes
+        return reading, [Fact("classes", survey.name_of(path), survey.tree.relative(path))]
 
+    facts = []
     fitting: list[_SavedList] = []
     for saved in _saved_lists(survey):
         if reading == BINARY and [value for value, _ in saved.reading.names] == [0, 1]:
             (_, background), (_, foreground) = saved.reading.names
             saved = saved._replace(reading=MaskReading.of_values({0: background, 255: foreground}))
         if misfit := _misfit(saved.reading, reading, sampled):
-            notes.append(warning(f"{printable(saved.name)} was not used for the masks' classes: {misfit}."))
+            facts.append(
+                Fact("left out", f"{printable(saved.name)} was not used for the masks' classes: {misfit}")
+            )
         else:
             fitting.append(saved)
     if fitting:
         chosen = _one_list(fitting)
-        first_class = chosen.reading.classes[0]
-        if not chosen.has_values and first_class.lower() not in BACKGROUND_NAMES:
-            said = f"{printable(chosen.name)} gives no values, so 0 was taken for {first_class!r}."
-            notes.append(warning(f"{said} If that is wrong, give --mask-classes lines of `VALUE name`."))
-        return ClassMasks(evidence.finder, chosen.reading, notes, tuple(saved.name for saved in fitting))
+        _refuse_unnamed_ground(chosen, sampled)
+        return chosen.reading, [
+            *(Fact("classes", printable(saved.name), saved.name) for saved in fitting),
+            *facts,
+        ]
     if known and not _misfit(known, reading, sampled):
-        return ClassMasks(evidence.finder, known, notes)
+        return known, [Fact("classes", "those of the VOC challenge"), *facts]
     if not reading.names:
+        _refuse_grey_levels(reading, sampled)
         what, form = ("colour", "#RRGGBB") if reading.by_colour else ("value", "VALUE")
-        said = f"Each class of the masks is named by its {what}."
-        notes.append(warning(f"{said} To name them, give --mask-classes a file with lines of `{form} name`."))
-    return ClassMasks(evidence.finder, reading, notes)
+        facts.append(
+            Fact("classes", f"each is named by its {what}; --mask-classes takes lines of `{form} name`")
+        )
+    return reading, facts
+
+
+def _refuse_unnamed_ground(saved: _SavedList, sampled: Mapping[str, bytes]) -> None:
+    """A list of bare names may start at 0, or leave out the ground and start at 1."""
+    first = saved.reading.classes[0]
+    if not saved.has_values and first.lower() not in (*BACKGROUND_NAMES, *_GROUND_NAMES):
+        raise DataError(
+            f"{printable(saved.name)} gives no values, so 0 in masks such as {min(sampled)} may be "
+            f"{first!r}, or a ground that it does not list. Give --mask-classes a file with lines of `VALUE "
+            "name`."
+        )
+
+
+def _refuse_grey_levels(reading: MaskReading, sampled: Mapping[str, bytes]) -> None:
+    """0, 128 and 255 are three classes that were made visible, and no indexes among 129."""
+    values = sorted(set().union(*_values_in(sampled, reading).values()))
+    marks = [value for value in values if value not in (0, *reading.ignored)]
+    if not reading.by_colour and marks and marks[0] >= _DARKEST_GREY:
+        raise DataError(
+            f"masks such as {min(sampled)} have the values {', '.join(map(str, values[:8]))}, which seem to "
+            "be grey levels and no indexes. Give --mask-classes a file with a line of `VALUE name` for "
+            "each."
+        )
 
 
 def _without_odd_ones(sampled: dict[str, bytes]) -> dict[str, bytes]:
@@ -95,7 +132,8 @@ def _without_odd_ones(sampled: dict[str, bytes]) -> dict[str, bytes]:
     return sharp if 2 * len(sharp) > len(sampled) else sampled
 
 
-def _read_flagged_list(path: str) -> MaskReading:
+def _read_flagged_list(file: TextFile) -> MaskReading:
+    path = file.path
     entry = storage.stat(path)
     if entry is None or entry.is_dir:
         raise UsageError(f"--mask-classes {printable(path)}: there is no such file. Check the path.")
@@ -103,10 +141,7 @@ def _read_flagged_list(path: str) -> MaskReading:
         raise DataError(
             f"{printable(path)} is past the limit of {MAX_ROW_BYTES >> 20} MiB. Give a shorter list."
         )
-    try:
-        content = text.decode(storage.read(path)).text.rstrip("\x1a")
-    except UnicodeError as error:
-        raise DataError(f"{printable(path)} {text.UNREADABLE}. Save it as UTF-8.") from error
+    content = file.read()
     return mask_lists.parse_saved_list(content) or parse_mask_classes(content, printable(path))
 
 
@@ -126,12 +161,12 @@ def _saved_lists(survey: Survey) -> list[_SavedList]:
     files = sorted(files, key=lambda file: file.name.count("/"))[:_MOST_LISTS]
     found = []
     for file, data in zip(files, read_small_files(files, _LARGEST_LIST)):
-        with contextlib.suppress(UnicodeError):
-            content = text.decode(data).text.rstrip("\x1a") if isinstance(data, bytes) else ""
-            if reading := mask_lists.parse_saved_list(content):
-                found.append(_SavedList(file.name, reading, has_values=True))
-            elif file.name.endswith(".txt") and (reading := mask_lists.parse_bare_names(content)):
-                found.append(_SavedList(file.name, reading, has_values=False))
+        content = text.decode(data, survey.request.encoding, file.name) if isinstance(data, bytes) else ""
+        if reading := mask_lists.parse_saved_list(content):
+            found.append(_SavedList(file.name, reading, has_values=True))
+        elif file.name.endswith(".txt") and (reading := mask_lists.parse_bare_names(content)):
+            refuse_blank_lines([line.strip() for line in content.rstrip().splitlines()], file.name)
+            found.append(_SavedList(file.name, reading, has_values=False))
     return [saved for saved in found if saved.reading.classes]
 
 

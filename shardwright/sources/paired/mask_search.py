@@ -2,23 +2,24 @@
 
 import contextlib
 import dataclasses
+import glob
 import itertools
+import posixpath
 import re
 from collections import defaultdict
 from typing import NamedTuple
 
 from shardwright import storage
-from shardwright.dataset.sample import Note, warning
 from shardwright.errors import DataError, UsageError
 from shardwright.features.spatial.mask_pixels import decode_mask, distinct_values
 from shardwright.features.spatial.mask_reading import blur_fault
 from shardwright.images.recipe import BadImage
 from shardwright.limits import MAX_IMAGE_BYTES
-from shardwright.sources.files import folder_names
-from shardwright.sources.files.folder_names import FolderRole
+from shardwright.sources.files import meanings
+from shardwright.sources.files.meanings import FolderRole
+from shardwright.sources.files.pairs import TreeFile, TreeFiles, paired_role
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.paired.evidence import evenly, is_all_seen, is_asked_for, seen_files
-from shardwright.sources.paired.files import TreeFile, TreeFiles, role_of
+from shardwright.sources.paired.evidence import evenly, is_asked_for, read_small_files, seen_files
 from shardwright.sources.paired.mask_files import (
     DividedPictures,
     MaskFinder,
@@ -27,14 +28,16 @@ from shardwright.sources.paired.mask_files import (
     MasksInOneFolder,
     MasksInUsualFolders,
     role_folder,
+    take_further_parts,
 )
-from shardwright.sources.paired.object_files import read_small_files
-from shardwright.sources.request import NO_MASKS, Request
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.plan import Fact
+from shardwright.sources.request import NO_MASKS, Request, build_command, choices
 from shardwright.text import printable
 
 VOC_MASKS = "SegmentationClass"
 _OF_INSTANCES = re.compile("object", re.IGNORECASE)  # In `SegmentationObject`, a value is no class.
+_CITYSCAPES_ENDINGS = ("_labelIds.png", "_labelTrainIds.png")
+_MOST_FOLDERS_TRIED = 8
 _SAMPLED_EVENLY = 8
 _SAMPLED_LARGEST = 4  # Where most masks are empty, these show the classes.
 
@@ -45,17 +48,21 @@ class MaskEvidence(NamedTuple):
     sampled: dict[str, bytes]  # Some masks, by their names.
     example: TreeFile
     rivals: tuple[str, ...] = ()  # The names of folders that have masks for the same images.
-    notes: tuple[Note, ...] = ()
+    facts: tuple[Fact, ...] = ()
+    rival_endings: tuple[str, ...] = ()
 
     def refuse_rivals(self, request: Request) -> None:
-        if self.rivals:
-            commands = {
-                f"take those in {printable(name)}/": build_command(request, masks=name)
-                for name in self.rivals
-            }
+        commands = {}
+        for name in self.rivals:
+            # Pictures in a folder whose name has no role would pass for images.
+            others = [glob.escape(other) for other in self.rivals if other != name and not paired_role(other)]
+            command = build_command(request, masks=name, ignore=(*request.ignore, *others))
+            commands[f"take those in {printable(name)}/"] = command
+        for kept, other in itertools.permutations(self.rival_endings, 2):
+            commands[f"take *{kept}"] = build_command(request, ignore=(*request.ignore, f"*{other}"))
+        if commands:
             raise DataError(
-                f"in {printable(request.path)}, several folders have masks for the same images."
-                + choices(commands)
+                f"in {printable(request.path)}, the same images have several masks.{choices(commands)}"
             )
 
 
@@ -79,7 +86,7 @@ def find_masks(survey: Survey) -> MaskEvidence | None:
 def _flagged_masks(survey: Survey, files: TreeFiles, flag: str) -> MaskEvidence:
     finder: MaskFinder
     at_launch: MaskFinder  # The same, but it lists no more than a survey does.
-    is_complete = is_all_seen(survey)
+    is_complete = survey.is_whole
     if not (storage.is_url(flag) or flag.startswith("/")):
         finder = at_launch = MasksInNamedFolders(flag)
     elif f"{survey.tree.root}/".startswith(f"{flag}/") and flag in (
@@ -91,11 +98,11 @@ def _flagged_masks(survey: Survey, files: TreeFiles, flag: str) -> MaskEvidence:
         entry = storage.stat(flag)
         if entry is None or not entry.is_dir:
             raise UsageError(f"--masks {printable(flag)}: there is no such folder. Check the path.")
-        own = Survey(Request(flag, survey.request.out))
+        own = Survey(Request(flag, survey.request.out, ignore=survey.request.ignore))
         inside = survey.tree.relative(flag)
         finder = MasksInOneFolder(inside or storage.name(flag), own.tree, is_outside=inside is None)
         at_launch = dataclasses.replace(finder, listings=[seen.listing for seen in own.seen])
-        is_complete = is_complete and is_all_seen(own)
+        is_complete = is_complete and own.is_whole
     pictures = at_launch.divide(files)
     if not pictures.images:
         finder = at_launch = MasksBesideImages(takes_plain_stems=True)
@@ -122,7 +129,7 @@ def _in_usual_folders(survey: Survey, files: TreeFiles) -> MaskEvidence | None:
     for name, masks in by_folder.items():
         matching = MaskFinder().match(DividedPictures(files.images, masks))
         # The pairs may lie in what was not seen. If they do not, the build names each missing image.
-        may_pair = not is_all_seen(survey) and role_of(name) is FolderRole.MASKS
+        may_pair = not survey.is_whole and paired_role(name) is FolderRole.MASKS
         if (matching.files or matching.doubts or may_pair) and not _OF_INSTANCES.search(name):
             images_of[name] = {*matching.files, *matching.doubts}
     if not images_of:
@@ -132,23 +139,43 @@ def _in_usual_folders(survey: Survey, files: TreeFiles) -> MaskEvidence | None:
     rivals = sorted(
         {name for one, other in pairings if images_of[one] & images_of[other] for name in (one, other)}
     )
-    notes = []
+    facts = []
     if VOC_MASKS in rivals:
         for name in set(rivals) - {VOC_MASKS}:
             del images_of[name]
-            command = build_command(survey.request, masks=name)
-            text = f"The masks are those in {VOC_MASKS}/, and {printable(name)}/ was not used."
-            notes.append(warning(text + choices({"use it instead": command})))
+            facts.append(
+                Fact("left out", f"{printable(name)}/; to take its masks instead, give it with --masks")
+            )
         rivals = []
     # A split's folder of masks with no image at all is a fault, and another folder with none is of no use.
-    unused = {name for name in by_folder.keys() - images_of.keys() if not folder_names.split_of(name)}
+    unused = {name for name in by_folder.keys() - images_of.keys() if not meanings.split_of_folder(name)}
     finder = MasksInUsualFolders(frozenset(unused))
     pictures = finder.divide(files)
     found = _evidence(finder, finder.match(pictures).files, pictures.masks)
     annotated = set().union(*images_of.values())
+    if unnamed := _folders_of_unnamed_masks(
+        [image for image in pictures.images if image.name not in annotated], files
+    ):
+        rivals = sorted({*rivals, *images_of, *unnamed})
     if not is_asked_for(survey.request) and not _is_convincing(found, pictures.images, annotated):
         return None
-    return found._replace(rivals=tuple(rivals), notes=tuple(sorted(notes)))
+    return found._replace(rivals=tuple(rivals), facts=tuple(sorted(facts)))
+
+
+def _folders_of_unnamed_masks(unannotated: list[TreeFile], files: TreeFiles) -> list[str]:
+    """Folders such as `1st_manual`, whose pictures look like masks and pair with other images."""
+    by_name = defaultdict(list)
+    for picture in unannotated:
+        if not _says_images(picture.folder):
+            by_name[posixpath.basename(picture.folder)].append(picture)
+    found = []
+    for name, pictures in sorted(by_name.items())[:_MOST_FOLDERS_TRIED]:
+        finder = MasksInNamedFolders(name)
+        images = [image for image in files.images if _says_images(image.folder)]
+        pairs = finder.match(DividedPictures(images, pictures)).files
+        if pairs and _look_like_masks(_evidence(finder, pairs, pictures).sampled):
+            found.append(name)
+    return found
 
 
 def _is_convincing(found: MaskEvidence, images: list[TreeFile], annotated: set[str]) -> bool:
@@ -162,14 +189,16 @@ def _is_convincing(found: MaskEvidence, images: list[TreeFile], annotated: set[s
 
 def _says_images(folder: str) -> bool:
     *_, last = steps = folder.split("/")
-    says_images = any(role_of(step) is FolderRole.IMAGES for step in steps)
-    return says_images or not folder or folder_names.holds_plain_images(last)
+    says_images = any(paired_role(step) is FolderRole.IMAGES for step in steps)
+    return says_images or not folder or meanings.holds_plain_images(last)
 
 
 def _beside_images(survey: Survey, files: TreeFiles) -> MaskEvidence | None:
-    is_asked = is_asked_for(survey.request) and survey.request.kind in (None, "masks")
+    request = survey.request
+    is_asked = request.kind == "masks" or (request.asks_for_masks and request.kind is None)
     finder = MasksBesideImages(takes_plain_stems=is_asked)
     pictures = finder.divide(files)
+    take_further_parts(pictures)
     pairs = finder.match(pictures).files if pictures.masks else {}
     if not pairs:
         return None
@@ -180,12 +209,13 @@ def _beside_images(survey: Survey, files: TreeFiles) -> MaskEvidence | None:
 
 
 def _evidence(finder: MaskFinder, pairs: dict[str, TreeFile], masks: list[TreeFile]) -> MaskEvidence:
+    endings = tuple(end for end in _CITYSCAPES_ENDINGS if any(mask.name.endswith(end) for mask in masks))
     masks = sorted(set(pairs.values())) or masks
     largest = sorted(masks, key=lambda file: -file.size)[:_SAMPLED_LARGEST]
     chosen = sorted({*evenly(masks, _SAMPLED_EVENLY), *largest})
     contents = zip(chosen, read_small_files(chosen, MAX_IMAGE_BYTES))
     sampled = {printable(file.name): data for file, data in contents if isinstance(data, bytes)}
-    return MaskEvidence(finder, pairs, sampled, masks[0])
+    return MaskEvidence(finder, pairs, sampled, masks[0], rival_endings=endings)
 
 
 def _look_like_masks(sampled: dict[str, bytes]) -> bool:

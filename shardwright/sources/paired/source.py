@@ -1,39 +1,57 @@
 """The base of the kinds whose images each have a file of objects, a mask, or both."""
 
-from collections.abc import Iterable, Iterator
+import functools
+import itertools
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from shardwright import storage
 from shardwright.batching import batches_by_size
-from shardwright.dataset.sample import Annotation, Note, NoteKind, Reject, Sample
+from shardwright.dataset.sample import Annotation, Note, Reject, Sample
 from shardwright.errors import BadAnnotation
 from shardwright.features.companions import Companions
 from shardwright.features.objects import Objects
 from shardwright.features.segmentation import Segmentation
-from shardwright.features.spatial.mask_reading import MaskFile
+from shardwright.features.spatial.mask_classes import MaskReading
+from shardwright.features.spatial.mask_reading import ALL_GROUND, MaskFile
 from shardwright.features.spatial.packed import PackedObjects
 from shardwright.features.spatial.spool import AnnotationSpool
-from shardwright.sources.base import Batch, Found, Source, batches
-from shardwright.sources.files import names
-from shardwright.sources.files.folder_names import FolderRole
-from shardwright.sources.files.listing import OUTSIDE, TASK_SIZE
+from shardwright.sources.files import meanings, names
+from shardwright.sources.files.bundles import companion_suffixes
+from shardwright.sources.files.listing import OUTSIDE, TASK_SIZE, Tree, Unused
+from shardwright.sources.files.meanings import FolderRole
+from shardwright.sources.files.pairs import (
+    Matching,
+    TreeFile,
+    TreeFiles,
+    innermost_role,
+    match_files,
+    sort_files,
+)
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.folders import patterns
-from shardwright.sources.paired.files import TreeFile, TreeFiles, innermost_role, sort_files
+from shardwright.sources.folders.patterns import LabelPattern
+from shardwright.sources.paired.evidence import ObjectFormat, read_small_files, seen_files
+from shardwright.sources.paired.mask_files import merged, take_further_parts
 from shardwright.sources.paired.mask_meaning import ClassMasks
-from shardwright.sources.paired.matching import Matching, match_files
-from shardwright.sources.paired.object_files import ObjectFormat, read_small_files
-from shardwright.sources.paired.splits import SplitPart, assign_splits, list_parts
+from shardwright.sources.paired.splits import SplitPart, assign_splits, list_parts, refuse_rival_lists
+from shardwright.sources.plan import Fact, Found, Kind, Plan, counted, with_spool
+from shardwright.sources.request import BACKGROUND, SKIP, Request
 from shardwright.text import printable
 
-_STRAY = Note(NoteKind.COUNTED_WARNING, "images lie in folders where none is annotated, and were left out")
+_STRAY = counted("images lie in folders where none is annotated, and were left out")
+_NO_MASK = "it has no mask, and other images of its split have one; --unannotated says what such an image is"
 
 
 class AnnotatedImage(NamedTuple):
     image: TreeFile
     split: str
     objects: TreeFile | None
-    mask: TreeFile | None
+    masks: list[TreeFile]  # Its mask, and any further parts of that.
     companions: dict[str, TreeFile]
+    is_in_annotated_split: bool
 
 
 class ImagesTask(NamedTuple):
@@ -46,145 +64,171 @@ class UnpairedFilesTask(NamedTuple):
     files: list[TreeFile]
 
 
-class PairedSource(Source):
+@dataclass(frozen=True)
+class PairedKind(Kind):
     """One worker lists the tree and pairs its files by name. All of them then read the annotations."""
 
-    takes_label_pattern = True
-    annotation_noun: ClassVar[str] = ""  # What a file of objects is called in messages.
-    needs_every_mask: ClassVar[bool] = False  # Whether an image that lacks one, where others do not, is bad.
-    files_read_at_launch: frozenset[str] = frozenset()  # Such as data.yaml. They do not count as unused.
+    takes: ClassVar[tuple[str, ...]] = ("label_pattern", "unannotated")
 
-    def __init__(
-        self,
+    tree: Tree
+    request: Request
+    object_format: ObjectFormat | None
+    masks: ClassMasks | None
+    split_parts: Sequence[
+        SplitPart
+    ]  # With none, lists such as `val.txt` give the splits, or else the folders.
+    label_pattern: LabelPattern | None
+    unannotated: str | None  # None makes an image with no annotation a bad sample.
+
+    @classmethod
+    def plan_as(
+        cls,
+        kind: str,
         survey: Survey,
         object_format: ObjectFormat | None = None,
-        split_parts: Iterable[SplitPart] = (),
-        notes: Iterable[Note] = (),
         masks: ClassMasks | None = None,
-    ) -> None:
-        """With no `split_parts`, lists such as `val.txt` give the splits, or else the folders."""
-        self._tree = survey.tree
-        self._flagged = survey.flagged_suffixes
-        self._format = object_format
-        self._split_parts = list(split_parts)
-        self._notes: list[Found] = [*notes, *(masks.notes if masks else ())]
-        self._masks = masks
-        self._label_pattern = patterns.label_pattern(survey.request, survey.seen)
+        split_parts: Sequence[SplitPart] = (),
+        notes: Iterable[Fact | Note] = (),
+        unannotated: str | None = None,
+    ) -> Plan:
+        """`unannotated` is the kind's custom, which the flag overrules."""
+        request = survey.request
+        pattern = patterns.label_pattern(request, survey.seen)
+        unannotated = request.unannotated or unannotated
+        reader = cls(survey.tree, request, object_format, masks, split_parts, pattern, unannotated)
+        parts = split_parts or reader._lists_among(seen_files(survey).others)
+        if not split_parts:
+            refuse_rival_lists(parts, request)
+        facts = [
+            Fact(
+                "splits",
+                f"{printable(part.path or '.')} is {part.split}",
+                part.path if part.is_list else None,
+            )
+            for part in parts
+            if not part.is_of_one_class
+        ]
+        return Plan(kind, reader, [*notes, *(masks.facts if masks else ()), *facts])
 
     def parts(self) -> Iterable[None]:
         return [None]
 
-    def tasks(self, part: None) -> Iterator[Batch | ImagesTask | UnpairedFilesTask]:
-        extension = self._format.extension if self._format else None
-        files = sort_files(self._tree, self._tree.all_listings(), self._flagged, extension)
-        masks = Matching()
-        if self._masks:
-            pictures = self._masks.finder.divide(files)
-            masks = self._masks.finder.match(pictures)
+    def tasks(self, part: None) -> Iterator[ImagesTask | UnpairedFilesTask | Found]:
+        extension = self.object_format.extension if self.object_format else None
+        flagged = companion_suffixes(self.request.companion)
+        files = sort_files(self.tree, self.tree.all_listings(), flagged, extension)
+        masks, further_parts = Matching(), {}
+        if self.masks:
+            pictures = self.masks.finder.divide(files)
+            further_parts = take_further_parts(pictures)
+            masks = self.masks.finder.match(pictures)
             files.images = pictures.images
         objects = Matching()
-        if self._format:
-            candidates = [file for file in files.others if self._format.may_be_file(file.name)]
-            objects = match_files(files.images, candidates, self._format.usual_folder)
-        paired = {file.name for file in (*objects.files.values(), *masks.files.values())}
-        unpaired = [file for file in files.others if file.name not in paired]
-        split_parts = self._split_parts or list_parts(unpaired, "Main" if self._format else "Segmentation")
+        if self.object_format:
+            candidates = [file for file in files.others if self.object_format.may_be_file(file.name)]
+            objects = match_files(files.images, candidates, self.object_format.usual_folder)
+        mask_files = {name: [mask, *further_parts.get(mask.name, ())] for name, mask in masks.files.items()}
+        paired = {file.name for file in (*objects.files.values(), *itertools.chain(*mask_files.values()))}
+        split_parts = self.split_parts or self._lists_among(
+            file for file in files.others if file.name not in paired
+        )
+        lists = {part.path for part in split_parts}
+        without_image = [file for file in objects.without_image if file.name not in lists]
+
         doubts = objects.doubts | masks.doubts
-
-        images = _without_strays(files.images, {*objects.files, *masks.files, *doubts})
-        splits, notes = assign_splits(images, split_parts, self._tree.root)
+        annotated = {*objects.files, *masks.files, *doubts}
+        images = _without_strays(files.images, annotated)
+        splits, notes, absent = assign_splits(images, split_parts, self.tree, self.request.encoding)
         notes[_STRAY] = len(files.images) - len(images)
-        yield Batch(self._notes)
-        yield from batches(notes.elements())
-        yield from batches(Reject(printable(name), reason) for name, reason in doubts.items())
-        yield from batches(map(_missing_image, masks.without_image))
+        yield from notes.elements()
+        yield from (Reject(printable(name), reason) for name, reason in doubts.items())
+        yield from map(_missing_image, masks.without_image)
+        orphans = {
+            names.stem(posixpath.basename(file.name)) for file in (*without_image, *masks.without_image)
+        }
+        yield from (reject for stem, reject in absent.items() if stem not in orphans)
 
-        splits = {name: split for name, split in splits.items() if name not in doubts}
-        masked_splits = {splits[name] for name in masks.files if name in splits}
-        unmasked = [
-            name for name, split in splits.items() if split in masked_splits and name not in masks.files
-        ]
-        yield from batches(map(self._lacks_mask, unmasked))
-        if not self._format:
-            for name in unmasked:
-                del splits[name]
-
-        annotated = (
+        annotated_splits = {splits[name] for name in annotated if name in splits}
+        items = [
             AnnotatedImage(
                 image,
                 splits[image.name],
                 objects.files.get(image.name),
-                masks.files.get(image.name),
+                mask_files.get(image.name, []),
                 files.companions.get(image.name, {}),
+                splits[image.name] in annotated_splits or self.request.unannotated == BACKGROUND,
             )
             for image in images
-            if image.name in splits
-        )
-        yield from map(ImagesTask, batches_by_size(annotated, lambda _: 1, TASK_SIZE))
-
-        lists = {part.path for part in split_parts}
-        without_image = [file for file in objects.without_image if file.name not in lists]
+            if image.name in splits and image.name not in doubts
+        ]
+        yield from map(ImagesTask, batches_by_size(items, lambda _: 1, TASK_SIZE))
         yield from map(UnpairedFilesTask, batches_by_size(without_image, lambda _: 1, TASK_SIZE))
-        used = paired | lists | {file.name for file in (*without_image, *masks.without_image)}
-        used |= {*self.files_read_at_launch, *(self._masks.list_files if self._masks else ())}
-        yield from batches(_unused(files, used))
+        yield from _unused(
+            files, paired | lists | {file.name for file in (*without_image, *masks.without_image)}
+        )
 
-    def _lacks_mask(self, image: str) -> Found:
-        if self.needs_every_mask:
-            return Reject(printable(image), "it has no mask, and other images of its split have one")
-        if self._format:
-            return Note(NoteKind.COUNTED_WARNING, 'images have no mask, so all their pixels are "ignore"')
-        return Note(NoteKind.COUNTED_WARNING, "images have no mask, and were left out")
-
-    def read(self, task: Batch | ImagesTask | UnpairedFilesTask, scratch: str) -> Iterator[Found]:
-        if isinstance(task, Batch):
-            return iter(task.found)
+    def read(self, task: ImagesTask | UnpairedFilesTask, scratch: str) -> Iterable[Found]:
         if isinstance(task, UnpairedFilesTask):
             return self._read_unpaired(task.files)
-        with AnnotationSpool(scratch) as spool:
-            found = list(self._read_images(task.images, spool))
-        return iter(found)
+        return with_spool(scratch, functools.partial(self._read_images, task.images))
+
+    def _lists_among(self, files: Iterable[TreeFile]) -> list[SplitPart]:
+        return list_parts(files, "Main" if self.object_format else "Segmentation")
 
     def _read_images(self, images: list[AnnotatedImage], spool: AnnotationSpool) -> Iterator[Found]:
         contents = read_small_files(item.objects for item in images if item.objects)
         for item in images:
-            source = printable(item.image.name)
             data = next(contents) if item.objects else b""
             try:
                 if isinstance(data, BadAnnotation):
                     raise data
                 _check_links(item)
-                annotations = self._annotations(item, data, spool)
+                yield from self._read_image(item, data, spool)
             except BadAnnotation as fault:
-                yield Reject(source, str(fault))
-                continue
-            if self._format and not item.objects:
-                text = f"images have no {self.annotation_noun}, and count as showing no objects"
-                yield Note(NoteKind.COUNTED_WARNING, text)
-            used = (item.image, item.objects, item.mask, *item.companions.values())
-            yield from (OUTSIDE for file in used if file and file.is_outside)
-            label = self._label_pattern.label_in(source) if self._label_pattern else None
-            yield _sample(item, label, annotations)
+                yield Reject(printable(item.image.name), str(fault))
 
-    def _annotations(self, item: AnnotatedImage, data: bytes, spool: AnnotationSpool) -> list[Annotation]:
+    def _read_image(self, item: AnnotatedImage, data: bytes, spool: AnnotationSpool) -> Iterator[Found]:
+        """Raises BadAnnotation."""
+        object_format = self.object_format
+        noun = object_format.noun if object_format else "mask"
+        is_bare = item.is_in_annotated_split and not (item.objects or item.masks)
+        if is_bare and self.unannotated is None:
+            raise BadAnnotation(_NO_MASK)
+        if is_bare and self.unannotated == SKIP:
+            yield counted(f"images have no {noun}, and were left out; --unannotated background keeps them")
+            return
         annotations = []
-        if self._format and item.objects:
-            objects = self._format.parse(data, printable(item.objects.name), spool)
-            annotations.append(Annotation(Objects, objects))
-        elif self._format:
-            annotations.append(Annotation(Objects, PackedObjects()))
-        if self._masks and item.mask:
-            mask = MaskFile(item.mask.located.as_image(), self._masks.reading, printable(item.mask.name))
-            annotations.append(Annotation(Segmentation, mask))
-        return annotations
+        if self.masks and item.masks:
+            annotations.append(Annotation(Segmentation, _mask_file(item.masks, self.masks.reading)))
+        elif self.masks and is_bare and self.request.unannotated == BACKGROUND:
+            annotations.append(
+                Annotation(Segmentation, MaskFile(ALL_GROUND, self.masks.reading, "of background"))
+            )
+        if object_format and item.objects:
+            objects = object_format.parse(data, printable(item.objects.name), spool)
+            annotations.insert(0, Annotation(Objects, objects))
+            yield from object_format.notes(data, objects)
+        elif object_format and item.is_in_annotated_split:
+            annotations.insert(0, Annotation(Objects, PackedObjects()))
+        if item.is_in_annotated_split and (is_bare or (object_format and not item.objects)):
+            yield counted(f"images have no {noun}, and count as showing no objects")
+        yield from (OUTSIDE for file in (item.objects, *item.masks) if file and file.is_outside)
+        label = self.label_pattern.label_in(printable(item.image.name)) if self.label_pattern else None
+        yield _sample(item, label, annotations)
 
     def _read_unpaired(self, files: list[TreeFile]) -> Iterator[Found]:
-        assert self._format
+        assert self.object_format
         for file, data in zip(files, read_small_files(files)):
-            if isinstance(data, bytes) and self._format.recognises(data):
-                yield _missing_image(file)
-            else:
-                yield names.unused(file.name)
+            is_annotation = isinstance(data, bytes) and self.object_format.recognises(data)
+            yield _missing_image(file) if is_annotation else Unused(file.name)
+
+
+def _mask_file(parts: list[TreeFile], reading: MaskReading) -> MaskFile:
+    name = printable(parts[0].name)
+    if len(parts) == 1:
+        return MaskFile(parts[0].located.as_image(), reading, name)
+    contents = storage.read_if_there(part.located.path for part in parts)
+    return MaskFile(merged([data or b"" for data in contents], name), reading, name)
 
 
 def _without_strays(images: list[TreeFile], annotated: set[str]) -> list[TreeFile]:
@@ -192,7 +236,7 @@ def _without_strays(images: list[TreeFile], annotated: set[str]) -> list[TreeFil
     folders = {image.folder for image in images}
     kept = {image.folder for image in images if image.name in annotated}
     for folder in folders - kept:
-        if innermost_role(folder) is FolderRole.IMAGES or any(map(names.is_split, folder.split("/"))):
+        if innermost_role(folder) is FolderRole.IMAGES or any(map(meanings.is_split, folder.split("/"))):
             kept.add(folder)
     return [image for image in images if image.folder in kept]
 
@@ -200,8 +244,8 @@ def _without_strays(images: list[TreeFile], annotated: set[str]) -> list[TreeFil
 def _check_links(item: AnnotatedImage) -> None:
     if item.image.size < 0:
         raise BadAnnotation("the image is missing: its link leads nowhere")
-    for file in (item.mask, *item.companions.values()):
-        if file and file.size < 0:
+    for file in (*item.masks, *item.companions.values()):
+        if file.size < 0:
             raise BadAnnotation(f"{printable(file.name)} is missing: its link leads nowhere")
 
 
@@ -209,7 +253,7 @@ def _sample(item: AnnotatedImage, label: str | None, annotations: list[Annotatio
     source = printable(item.image.name)
     top, _, path_in_split = source.partition("/")
     companions = {extension: file.located.as_companion() for extension, file in item.companions.items()}
-    declared_in = item.objects or item.mask or item.image
+    declared_in = item.objects or next(iter(item.masks), item.image)
     return Sample(
         id=path_in_split if top.lower() == item.split else source,
         split=item.split,
@@ -227,8 +271,6 @@ def _missing_image(annotation: TreeFile) -> Reject:
     return Reject(printable(annotation.name), "the image is missing: none has this annotation's stem")
 
 
-def _unused(files: TreeFiles, used: set[str]) -> Iterator[Note]:
+def _unused(files: TreeFiles, used: set[str]) -> Iterator[Unused]:
     used = used | {file.name for beside in files.companions.values() for file in beside.values()}
-    return (
-        names.unused(file.name) for file in (*files.others, *files.annotation_images) if file.name not in used
-    )
+    return (Unused(file.name) for file in (*files.others, *files.annotation_images) if file.name not in used)

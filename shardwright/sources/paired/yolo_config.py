@@ -9,15 +9,17 @@ from shardwright import storage
 from shardwright.dataset.sample import Note, warning
 from shardwright.errors import DataError
 from shardwright.limits import MAX_CLASSES
-from shardwright.sources.files import folder_names, locate, names
+from shardwright.sources.files import locate, meanings, names
 from shardwright.sources.files.listing import Tree
+from shardwright.sources.files.pairs import TreeFile
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.paired.files import TreeFile
-from shardwright.sources.paired.splits import SplitPart, is_same_split, path_ends
-from shardwright.sources.parse.bounded_yaml import load_yaml
+from shardwright.sources.files.text import TextFile
+from shardwright.sources.paired.splits import SplitPart
 from shardwright.sources.parse.classes import container_classes, distinct, one_class_list
+from shardwright.sources.parse.markup import load_yaml
 from shardwright.sources.parse.yolo_rows import KeypointShape, YoloClasses
-from shardwright.sources.suggest import build_command, choices
+from shardwright.sources.request import build_command, choices
+from shardwright.storage import Entry
 from shardwright.text import printable, shorten
 
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
@@ -54,7 +56,7 @@ def find_configs(survey: Survey, files: Sequence[TreeFile]) -> list[YoloConfig]:
         if found and _precedence(file) > _precedence(found[0].file):
             break
         try:
-            if config := read_config(file):
+            if config := read_config(file, survey.request.encoding):
                 found.append(config)
         except DataError as fault:
             if _has_usual_name(file):
@@ -91,9 +93,9 @@ def _precedence(file: TreeFile) -> tuple[int, bool]:
     return file.name.count("/"), not _has_usual_name(file)
 
 
-def read_config(file: TreeFile) -> YoloConfig | None:
+def read_config(file: TreeFile, encoding: str) -> YoloConfig | None:
     """None for YAML that describes no dataset, such as a model's or a training run's."""
-    keys = load_yaml(file.located.path, file.size)
+    keys = load_yaml(TextFile(file.located.path, encoding), file.size)
     if not isinstance(keys, dict):
         return None
     keys = {key: value for key, value in keys.items() if value not in _NULLS}
@@ -165,10 +167,14 @@ def _keypoint_names(keys: dict[str, Any], where: str) -> tuple[str, ...]:
     return tuple(keypoint_names) if all(other == keypoint_names for other in others) else ()
 
 
-def listed_classes(files: Sequence[TreeFile]) -> YoloClasses | None:
+def listed_classes(files: Sequence[TreeFile], survey: Survey) -> YoloClasses | None:
     """From the `classes.txt` of labelImg, or the `obj.names` of Darknet."""
     class_lists = [file for file in files if is_class_list(file.name)]
-    lists = {file.name: found for file in class_lists if (found := container_classes(file.located.path))}
+    lists = {
+        file.name: found
+        for file in class_lists
+        if (found := container_classes(survey.text(file.located.path)))
+    }
     if not lists:
         return None
     return YoloClasses(dict(enumerate(one_class_list(lists))), printable(next(iter(lists))))
@@ -190,20 +196,39 @@ def _find_part(config: YoloConfig, key: str, written: str, tree: Tree) -> SplitP
     scope = config.file.folder
     path = locate.with_forward_slashes(written)
     from_base = posixpath.join(locate.with_forward_slashes(config.base), path)
-    ends = list(path_ends(from_base)) if path.strip("./") else [*path_ends(from_base), ""]
+    ends = list(locate.path_ends(from_base)) if path.strip("./") else [*locate.path_ends(from_base), ""]
+    as_written = posixpath.normpath(posixpath.join(scope, from_base))
+    if names.extension(path) == "txt" and _entry_at(as_written, tree):
+        shared = (
+            ""
+            if as_written.startswith(("/", "../"))
+            else posixpath.commonpath([scope, posixpath.dirname(as_written)])
+        )
+        return SplitPart(key, as_written, is_list=True, scope=shared)
     for end in ends:
         # That `test/images` is missing does not make it `images`.
-        if names.split_in(posixpath.dirname(path).rpartition("/")[2]) and "/" not in end and _is_plain(end):
+        if (
+            meanings.split_of_path(posixpath.dirname(path).rpartition("/")[2])
+            and "/" not in end
+            and _is_plain(end)
+        ):
             continue
         relative = posixpath.join(scope, end).rstrip("/")
-        entry = storage.stat(tree.path(relative)) if relative.isprintable() and len(relative) < 1024 else None
+        entry = _entry_at(relative, tree)
         if entry and (entry.is_dir or names.extension(relative) == "txt"):
             # The folder's own spelling, such as `valid`, is what other exports of the same data have.
-            spellings = filter(None, map(folder_names.split_of, end.split("/")))
-            split = next((name for name in spellings if is_same_split(name, key)), key)
+            spellings = filter(None, map(meanings.split_of_folder, end.split("/")))
+            split = next((name for name in spellings if meanings.usual(name) == meanings.usual(key)), key)
             return SplitPart(split, relative, is_list=not entry.is_dir, scope=scope)
+    if not as_written.startswith(("/", "..")) and (entry := _entry_at(as_written, tree)) and entry.is_dir:
+        return SplitPart(key, as_written, is_list=False)
     return None
 
 
+def _entry_at(path: str, tree: Tree) -> Entry | None:
+    is_usable = path.isprintable() and len(path) < 1024
+    return storage.stat(posixpath.join(tree.root, path).rstrip("/")) if is_usable else None
+
+
 def _is_plain(name: str) -> bool:
-    return names.split_in(name) is None
+    return meanings.split_of_path(name) is None

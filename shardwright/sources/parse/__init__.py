@@ -1,1 +1,1 @@
-"""What is inside a source's files, and which of its fields is the image, the label, the id and the split."""
+"""What is inside files that several kinds read: JSON, XML, YAML, Parquet and lists of classes."""

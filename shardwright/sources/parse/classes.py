@@ -1,28 +1,28 @@
 """Lists of class names: the file of `--classes`, and those that containers bring."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from shardwright import storage
-from shardwright.errors import DataError, UsageError
+from shardwright.errors import BadRow, DataError, UsageError
 from shardwright.features.classes import clean_label
 from shardwright.limits import MAX_CLASSES
 from shardwright.sources.files.names import IMAGES
-from shardwright.sources.parse import text
+from shardwright.sources.files.text import TextFile
 from shardwright.text import printable
 
 _NUMBERED = re.compile(r"(?P<index>[0-9]{1,6}) *[:\t](?P<name>.*)")
 _LABELLED_IMAGE = re.compile(rf".+\.({'|'.join(sorted(IMAGES))})[\s,;]", re.IGNORECASE)
 
 
-def read_classes(path: str) -> tuple[str, ...]:
+def read_classes(path: str, encoding: str = "utf-8") -> tuple[str, ...]:
     """The names in a file that has one a line. Blank lines do not count."""
     path = storage.absolute(path)
     entry = storage.stat(path)
     if entry is None or entry.is_dir:
         raise UsageError(f"--classes {path}: no such file. Give a text file with one class name a line.")
     lines: dict[str, int] = {}
-    for number, name in enumerate(_lines(path), 1):
+    for number, name in enumerate(_lines(TextFile(path, encoding)), 1):
         if name and lines.setdefault(name, number) != number:
             raise DataError(
                 f"{path} names the class {name!r} twice, on lines {lines[name]} and {number}. Remove one."
@@ -32,15 +32,17 @@ def read_classes(path: str) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def container_classes(path: str, *, numbered: bool = False) -> tuple[str, ...] | None:
+def container_classes(
+    file: TextFile, *, numbered: bool = False, has_blank_names: bool = False
+) -> tuple[str, ...] | None:
     """The names that a container's indexes stand for, if the file is there and is no list of images.
 
     With `numbered`, the lines may give their own indexes, as TF-Slim's `0:daisy` does.
     """
-    entry = storage.stat(path)
+    entry = storage.stat(file.path)
     if entry is None or entry.is_dir:
         return None
-    names = _lines(path)
+    names = _lines(file)
     while names and not names[-1]:
         names.pop()
     if names and all(_LABELLED_IMAGE.match(name) for name in names[-3:]):
@@ -50,7 +52,18 @@ def container_classes(path: str, *, numbered: bool = False) -> tuple[str, ...] |
         by_index = {int(match["index"]): match["name"] for match in matches if match}
         if matches and len(by_index) == len(matches):
             names = [by_index.get(index, str(index)) for index in range(max(by_index) + 1)]
+    if not has_blank_names:
+        refuse_blank_lines(names, file.path)
     return distinct(names) or None
+
+
+def refuse_blank_lines(lines: Sequence[str], path: str) -> None:
+    """In a list whose lines stand for indexes, one tool counts a blank line and another does not."""
+    if "" in lines:
+        raise DataError(
+            f"{printable(path)}, line {lines.index('') + 1}: a blank line stands among the classes, so their "
+            "numbers are in doubt. Delete it, or write a name there if it stands for a class."
+        )
 
 
 def one_class_list(lists: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
@@ -76,14 +89,30 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _lines(path: str) -> list[str]:
-    try:
-        content = text.decode(storage.read(path)).text
-    except UnicodeError as error:
-        raise DataError(f"{path} {text.UNREADABLE}. Save it as UTF-8.") from error
+def _lines(file: TextFile) -> list[str]:
+    content = file.read()
     if "\0" in content:
-        raise DataError(f"{path} {text.UNREADABLE}. Save it as UTF-8, with one class name a line.")
+        raise DataError(f"{file.path} is not text. Save it as UTF-8, with one class name a line.")
     names = [clean_label(line) for line in content.splitlines()]
     if len(names) - names.count("") > MAX_CLASSES:
-        raise DataError(f"{path} names more than {MAX_CLASSES:,} classes, which is the limit.")
+        raise DataError(f"{file.path} names more than {MAX_CLASSES:,} classes, which is the limit.")
     return names
+
+
+class LooseClasses(tuple[str, ...]):
+    """Names from a list that merely lies beside the labels, and does not say where their numbers start."""
+
+
+def class_name(index: int, classes: Sequence[str] | None) -> str | None:
+    """The label that a container's index stands for. As in TFDS, -1 is none."""
+    if index == -1:
+        return None
+    if classes and not 0 <= index < len(classes):
+        if index == len(classes) and isinstance(classes, LooseClasses):
+            raise DataError(
+                f"a sample has the label {index}, and the list of classes has {len(classes)} names. If "
+                "labels start at 1, every class would be off by one: put a name such as 'background' first "
+                "in the list. If the list is not theirs, leave it out with --ignore."
+            )
+        raise BadRow(f"has the label {index}, and the classes are numbered 0 to {len(classes) - 1}")
+    return classes[index] if classes else str(index)

@@ -1,26 +1,28 @@
-"""A JSON object that is too large to load, whose lists are read item by item.
+"""JSON that is too large to load: a list, or an object of lists, read item by item.
 
 A first pass looks only at brackets and quotes. It finds where each list lies and holds the file to the
 limits, several times faster than parsing would. Only the lists that are asked for are then parsed, a block
 at a time.
 """
 
-import codecs
 import contextlib
 import itertools
 import json
 import re
 from collections.abc import Collection, Iterator
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from shardwright import storage
 from shardwright.errors import DataError
 from shardwright.limits import MAX_NESTING, MAX_ROW_BYTES
+from shardwright.sources.files.text import TextFile
 from shardwright.sources.parse.strict_json import TOO_DEEP, TOO_LARGE
 from shardwright.text import printable, shorten
+
+WHOLE_FILE = ""
+"""The key of the list that a file is."""
 
 _CHUNK_BYTES = 1 << 18
 _KEY_ROOM = 200
@@ -45,13 +47,14 @@ class LargeJson:
     """Every method raises DataError for a file that is not sound.
 
     Args:
-        path: The file.
+        file: The file.
         name: What messages call it.
-        keys: The top-level lists to find.
+        keys: The top-level lists to find, or `WHOLE_FILE` alone.
     """
 
-    def __init__(self, path: str, name: str, keys: Collection[str]) -> None:
-        self.path = path
+    def __init__(self, file: TextFile, name: str, keys: Collection[str]) -> None:
+        self.file = file
+        self._outer_depth = int(WHOLE_FILE in keys)  # Such a list counts as lying in an object.
         self.name = printable(name)
         # For each list: where it starts, some places between its items, and where it ends.
         self._cuts: dict[str, list[int]] = {}
@@ -65,9 +68,13 @@ class LargeJson:
         cuts = self._cuts.get(key)
         if not cuts:
             return
-        with _open_as_utf8(self.path, cuts[0]) as file:
-            for start, end in itertools.pairwise(cuts):
-                yield file.read(end - start)
+        chunks = self.file.as_utf8(_CHUNK_BYTES, start=cuts[0])
+        waiting = b""
+        for start, end in itertools.pairwise(cuts):
+            while len(waiting) < end - start and (chunk := next(chunks, b"")):
+                waiting += chunk
+            yield waiting[: end - start]
+            waiting = waiting[end - start :]
 
     def items(self, key: str) -> Iterator[Any]:
         """A list's items. NaN and Infinity, which Python writes and JSON lacks, come as None."""
@@ -82,8 +89,10 @@ class LargeJson:
             try:
                 items = orjson.loads(text)[num_fillers:]
             except orjson.JSONDecodeError as error:
-                place = f'item {count + _count_sound_items(text, error) - num_fillers + 1} of "{key}"'
-                raise self._fault(f"is not valid JSON in UTF-8, at {place} ({shorten(error.msg)})") from None
+                self.file.check_encoding()
+                place = f"item {count + _count_sound_items(text, error) - num_fillers + 1}"
+                place += f' of "{key}"' if key else ""
+                raise self._fault(f"is not valid JSON, at {place} ({shorten(error.msg)})") from None
             yield from items
             count += len(items)
 
@@ -110,6 +119,8 @@ class LargeJson:
                     continue
                 cuts = [offset]
                 key = _key_of_list(marks.text, len(marks.text) - (marks.end - offset))
+                if key == WHOLE_FILE and key in self._cuts:
+                    raise self._fault("goes on after the end of its JSON list")
                 if key in self._cuts:
                     raise self._fault(f'has "{key}" twice')
                 if key in keys:
@@ -117,68 +128,32 @@ class LargeJson:
             item_ends = marks.offsets[(marks.depths == 2) & (marks.steps < 0)]
             if cuts and len(item_ends) and item_ends[-1] > cuts[-1]:
                 cuts.append(int(item_ends[-1]) + 1)
-        if depth != 0:
+        if depth != self._outer_depth:
             raise self._fault("is not valid JSON: it is cut short, or its brackets or quotes do not pair up")
 
     def _marks(self) -> Iterator[_Marks]:
-        offset = depth = num_quotes = 0
+        offset = num_quotes = 0
+        depth = self._outer_depth
         before = b""
-        with _open_as_utf8(self.path) as file:
-            while chunk := self._read(file):
-                if before.endswith(b"\\"):
-                    chunk = b" " + chunk[1:]
-                if b"\\" in chunk:  # An escaped quote ends no string.
-                    chunk = chunk.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
-                places = np.flatnonzero(np.frombuffer(chunk.translate(_IS_MARK), bool))
-                steps = _DEPTH_STEP[np.frombuffer(chunk, np.uint8)[places]]
-                is_quote = steps == 0
-                is_bracket = ~is_quote & ((num_quotes + is_quote.cumsum()) % 2 == 0)
-                steps = steps[is_bracket]
-                end = offset + len(chunk)
-                yield _Marks(offset + places[is_bracket], steps, depth + steps.cumsum(), before + chunk, end)
-                offset = end
-                depth += int(steps.sum())
-                num_quotes += int(is_quote.sum())
-                before = (before + chunk)[-_KEY_ROOM:]
-
-    def _read(self, file: BinaryIO) -> bytes:
-        try:
-            return file.read(_CHUNK_BYTES)
-        except UnicodeError:
-            raise self._fault("is not text in UTF-8 or UTF-16") from None
+        for chunk in self.file.as_utf8(_CHUNK_BYTES):
+            if before.endswith(b"\\"):
+                chunk = b" " + chunk[1:]
+            if b"\\" in chunk:  # An escaped quote ends no string.
+                chunk = chunk.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
+            places = np.flatnonzero(np.frombuffer(chunk.translate(_IS_MARK), bool))
+            steps = _DEPTH_STEP[np.frombuffer(chunk, np.uint8)[places]]
+            is_quote = steps == 0
+            is_bracket = ~is_quote & ((num_quotes + is_quote.cumsum()) % 2 == 0)
+            steps = steps[is_bracket]
+            end = offset + len(chunk)
+            yield _Marks(offset + places[is_bracket], steps, depth + steps.cumsum(), before + chunk, end)
+            offset = end
+            depth += int(steps.sum())
+            num_quotes += int(is_quote.sum())
+            before = (before + chunk)[-_KEY_ROOM:]
 
     def _fault(self, fault: str) -> DataError:
         return DataError(f"{self.name} {fault}. Mend it, or export it again.")
-
-
-@contextlib.contextmanager
-def _open_as_utf8(path: str, offset: int = 0) -> Iterator[BinaryIO]:
-    with storage.open_read(path) as file:
-        encoding = json.detect_encoding(file.read(4))
-        if encoding.startswith("utf-8"):
-            file.seek(offset)
-            yield file
-            return
-        file.seek(0)
-        recoded = _Utf8Reader(codecs.iterdecode(iter(lambda: file.read(_CHUNK_BYTES), b""), encoding))
-        for start in range(0, offset, _CHUNK_BYTES):
-            recoded.read(min(_CHUNK_BYTES, offset - start))
-        yield cast(BinaryIO, recoded)
-
-
-class _Utf8Reader:
-    """Pieces of text, read as UTF-8 by the byte."""
-
-    def __init__(self, texts: Iterator[str]) -> None:
-        self._texts = texts
-        self._waiting = bytearray()
-
-    def read(self, size: int) -> bytes:
-        while len(self._waiting) < size and (text := next(self._texts, "")):
-            self._waiting += text.encode()
-        data = bytes(self._waiting[:size])
-        del self._waiting[:size]
-        return data
 
 
 def _key_of_list(text: bytes, position: int) -> str:
@@ -188,9 +163,8 @@ def _key_of_list(text: bytes, position: int) -> str:
 
 
 def _count_sound_items(list_text: bytes, error: orjson.JSONDecodeError) -> int:
-    """How many of a list's items come before its fault. A byte outside UTF-8 gives no position."""
-    text = list_text.decode(errors="replace")
-    text = text[: error.pos or text.find("\ufffd")]
+    """How many of a list's items come before its fault."""
+    text = list_text.decode(errors="replace")[: error.pos]
     count = end = 0
     with contextlib.suppress(ValueError):
         while gap := _BEFORE_AN_ITEM.match(text, end):

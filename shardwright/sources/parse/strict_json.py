@@ -3,28 +3,19 @@
 import json
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from shardwright import storage
 from shardwright.batching import batches_by_size
-from shardwright.dataset.sample import warning
 from shardwright.errors import BadRow
 from shardwright.limits import MAX_NESTING, MAX_ROW_BYTES
-from shardwright.sources.parse import text
+from shardwright.sources.files import text
 from shardwright.text import shorten
 
 TOO_LARGE = f"is larger than the limit of {MAX_ROW_BYTES >> 20} MiB"
 TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"
-READ_AS_WINDOWS_1252 = warning(
-    "Some sidecars are not UTF-8, and were read as Windows-1252. Check their accents."
-)
 
 _BYTES_AT_ONCE = 32 << 20
-
-
-class JsonObject(NamedTuple):
-    fields: dict[str, Any]
-    is_windows_1252: bool = False
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -49,7 +40,7 @@ _DECODER = json.JSONDecoder(
 
 def loads(content: str) -> Any:
     try:
-        value = _DECODER.decode(content.rstrip("\x1a"))
+        value = _DECODER.decode(content)
     except RecursionError:
         raise BadRow(TOO_DEEP) from None
     except json.JSONDecodeError as error:
@@ -74,32 +65,28 @@ def _depth(value: Any) -> int:
     return depth
 
 
-def load_object(data: bytes) -> JsonObject:
-    """The one object in a file, such as a sidecar. Raises BadRow."""
-    try:
-        decoded = text.decode(data)
-    except UnicodeError:
-        raise BadRow(text.UNREADABLE) from None
-    value = loads(decoded.text)
+def load_object(data: bytes, encoding: str, name: str) -> dict[str, Any]:
+    """The one object in a file, such as a sidecar. Raises BadRow, or `NotText`."""
+    value = loads(text.decode(data, encoding, name))
     if isinstance(value, list) and len(value) == 1:
         [value] = value
     if not isinstance(value, dict):
         raise BadRow("is not a JSON object")
-    return JsonObject(value, decoded.is_windows_1252)
+    return value
 
 
-def load_objects(ranges: Iterable[storage.Range]) -> Iterator[JsonObject | BadRow]:
+def load_objects(ranges: Iterable[storage.Range], encoding: str) -> Iterator[dict[str, Any] | BadRow]:
     """Each file's object, or its fault. One that is past the limit is never read."""
     for batch in batches_by_size(ranges, _bytes_to_read, _BYTES_AT_ONCE):
         contents = iter(storage.read_ranges([item for item in batch if _bytes_to_read(item)]))
-        for _, _, length in batch:
+        for path, _, length in batch:
             try:
                 if length > MAX_ROW_BYTES:
                     raise BadRow(TOO_LARGE)
                 data = next(contents) if length > 0 else b""
                 if data is None or length < 0:
                     raise BadRow("is missing")
-                yield load_object(data)
+                yield load_object(data, encoding, path)
             except BadRow as fault:
                 yield fault
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from shardwright.errors import BadAnnotation
 from shardwright.features.spatial.rows import ObjectRow
-from shardwright.sources.parse import text
+from shardwright.sources.files import text
 from shardwright.text import shorten
 
 _BOX = 4  # Numbers: the centre, the width and the height.
 _VISIBLE = 2
+_SLACK = 0.01
 _LARGEST_FRACTION = 2
 _MOST_UNNAMED_CLASSES = 10_000
 _LINE_END = re.compile(r"\r\n|\r|\n")
@@ -29,25 +30,23 @@ class YoloClasses(NamedTuple):
 
 
 def parse_rows(
-    data: bytes, name: str, classes: YoloClasses | None, keypoints: KeypointShape | None
+    content: str, name: str, classes: YoloClasses | None, keypoints: KeypointShape | None
 ) -> list[ObjectRow]:
     """A file's objects, in fractions of the image's sides. Raises `BadAnnotation`.
 
-    With no `classes`, each is named by its number.
+    With no `classes`, each is named by its number. A row that comes twice is one object.
     """
-    rows = []
-    try:
-        lines = list(_lines(data))
-    except UnicodeError as error:
-        raise BadAnnotation(f"{name} {text.UNREADABLE}") from error
-    for line_number, line in lines:
+    rows: dict[tuple[float, ...], ObjectRow] = {}
+    for line_number, line in filled_lines(content):
         try:
             class_id, *numbers = _numbers(line)
-            row = _shape_of(numbers, keypoints)
-            rows.append(row._replace(name=_class_name(class_id, classes), line=line_number))
+            row = _shape_of(numbers, keypoints)._replace(
+                name=_class_name(class_id, classes), line=line_number
+            )
         except ValueError as error:
             raise BadAnnotation(f"{name}, line {line_number}: {error}") from error
-    return rows
+        rows.setdefault((class_id, *numbers), row)
+    return list(rows.values())
 
 
 def looks_like_yolo(data: bytes) -> bool:
@@ -71,20 +70,34 @@ def guess_keypoints(files: Iterable[bytes]) -> KeypointShape | None:
     return KeypointShape(len(poses[0]) // 3, 3) if is_sure else None
 
 
-def _lines(data: bytes) -> Iterator[tuple[int, str]]:
-    for line_number, line in enumerate(_LINE_END.split(text.decode(data).text), 1):
-        if line := line.strip("\ufeff\x1a").strip():
+def may_be_points_in_boxes(files: Iterable[bytes]) -> bool:
+    """Whether every row reads as a box and points inside it, as well as a polygon."""
+    rows = [row[1:] for data in files for row in _numeric_rows(data)]
+    lengths = set(map(len, rows))
+    if len(lengths) != 1 or min(lengths) <= _BOX or min(lengths) % 2:
+        return False
+    return all(
+        (x, y) == (0, 0)
+        or (abs(x - row[0]) <= row[2] / 2 + _SLACK and abs(y - row[1]) <= row[3] / 2 + _SLACK)
+        for row in rows
+        for x, y in zip(row[_BOX::2], row[_BOX + 1 :: 2])
+    )
+
+
+def filled_lines(content: str) -> Iterator[tuple[int, str]]:
+    for line_number, line in enumerate(_LINE_END.split(content), 1):
+        if line := line.strip("\ufeff").strip():
             yield line_number, line
 
 
 def _numeric_rows(data: bytes) -> Iterator[list[float]]:
     """The first rows, up to one that is not all numbers."""
     try:
-        for line_number, line in _lines(data):
+        for line_number, line in filled_lines(text.decode_loosely(data)):
             yield _numbers(line)
             if line_number > 100:
                 return
-    except ValueError:  # A UnicodeError is one.
+    except ValueError:
         return
 
 
@@ -114,6 +127,8 @@ def _shape_of(numbers: list[float], shape: KeypointShape | None) -> ObjectRow:
     num_with_keypoints = _BOX + shape.num_keypoints * shape.numbers_each if shape else None
     if len(numbers) == _BOX:
         return ObjectRow(None, _box(numbers))
+    if len(numbers) == _BOX + 1 and 0 <= numbers[_BOX] <= 1:
+        return ObjectRow(None, _box(numbers[:_BOX]), fields={"confidence": numbers[_BOX]})
     if shape and len(numbers) == num_with_keypoints:
         return ObjectRow(None, _box(numbers[:_BOX]), keypoints=_keypoints(numbers[_BOX:], shape))
     if len(numbers) > _BOX and len(numbers) % 2 == 0:

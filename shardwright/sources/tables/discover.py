@@ -1,4 +1,4 @@
-"""Label files that no flag names. They are used only where they say what the folders do not."""
+"""Finding the label files that no flag names: by their usual names, or by what their rows say."""
 
 import contextlib
 import itertools
@@ -6,31 +6,95 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from shardwright import storage
 from shardwright.dataset.sample import Note, warning
 from shardwright.errors import DataError, ShardwrightError
 from shardwright.label_files import LabelFile
-from shardwright.sources.files import label_files, names
-from shardwright.sources.files.layout import layout_of
-from shardwright.sources.files.survey import Survey
-from shardwright.sources.parse import parquet_table, roles
-from shardwright.sources.parse.header import first_lines
+from shardwright.sources.fields import roles
+from shardwright.sources.files import meanings, names
+from shardwright.sources.files.meanings import TRAIN_AND_VAL
+from shardwright.sources.files.survey import SeenFolder, Survey
+from shardwright.sources.files.text import NotText
 from shardwright.sources.parse.parquet_file import ParquetReader
-from shardwright.sources.suggest import build_command, choices
-from shardwright.sources.tables import file_names
+from shardwright.sources.request import build_command, choices
+from shardwright.sources.tables import file_names, forms, json_rows
 from shardwright.sources.tables.assemble import TableSet, assemble, is_keyed_by_id, open_table
-from shardwright.sources.tables.class_folders import folders_of, lies_in_class_folders
+from shardwright.sources.tables.header import NotATable
 from shardwright.sources.tables.joins import split_codes
-from shardwright.sources.tables.places import place_images
-from shardwright.sources.tables.table import Table
+from shardwright.sources.tables.labels import folders_of, lies_in_class_folders
+from shardwright.sources.tables.table import Table, TableSplit
 from shardwright.text import printable
 
-_SHEETS = ("csv", "tsv", "jsonl", "ndjson", "parquet")
+TABLE_EXTENSIONS = ("csv", "tsv", "txt", "parquet", *json_rows.EXTENSIONS)
+_USUAL_NAMES = [f"{stem}.{extension}" for stem in ("metadata", "labels") for extension in TABLE_EXTENSIONS]
+# Unlike a .txt or a .json, such a file can hardly be anything but a table.
+_SHEETS = ("csv", "tsv", "jsonl", "ndjson", "xlsx", "xls", "ods", "parquet")
 _TEXTS = ("txt", "lst", "list", "json", "tab", "")  # Only with a telling name.
 _MOST_FILES_TRIED = 40
 _MOST_CHOICES = 4
+_HEAD = 1 << 14
 _WORD = re.compile(r"""[^\s,;|"'/\\]+""")
+
+
+class TableSearch(NamedTuple):
+    tables: list[Table]
+    unread: dict[str, NotATable]  # The files that are named as tables and are none, by their paths.
+
+    def refuse_rivals(self) -> None:
+        for first, second in itertools.combinations(self.tables, 2):
+            if first.split.of_folder == second.split.of_folder or None in (
+                first.split.of_folder,
+                second.split.of_folder,
+            ):
+                raise DataError(
+                    f"both {printable(first.path)} and {printable(second.path)} are label tables for the "
+                    "same images. Choose one with --labels, or move the other away."
+                )
+
+    def refuse_unread_sheets(self, *, only_in_splits: bool = False) -> None:
+        for path, error in self.unread.items():
+            if names.extension(path) in _SHEETS and ("/" in path or not only_in_splits):
+                raise error
+
+
+def find_tables(survey: Survey) -> TableSearch:
+    """The `metadata.*` and `labels.*` files in the root and in each split's folder."""
+    search = TableSearch([], {})
+    splits = meanings.splits_among(names.top_folder(seen.folder.path) for seen in survey.seen)
+    for seen in survey.seen:
+        folder = seen.folder.path
+        split = splits.get(folder)
+        if folder and (split is None or _is_class(survey, folder.lower())):
+            continue
+        for name in sorted(_named_as_tables(survey, seen)):
+            path = seen.folder.path_of(name)
+            try:
+                table = Table(survey.tree.path(path), survey, TableSplit(of_folder=split))
+                search.tables.append(table)
+            except NotATable as error:
+                search.unread[path] = error
+    return search
+
+
+def _is_class(survey: Survey, name: str) -> bool:
+    """Among class folders, `train` is a class."""
+    if survey.layout.has_splits:
+        return False
+    return any(names.top_folder(path).lower() == name for path in survey.image_folders())
+
+
+def _named_as_tables(survey: Survey, seen: SeenFolder) -> list[str]:
+    found = [name for name in seen.others if name.lower() in _USUAL_NAMES]
+    if seen.is_complete:
+        return found
+    spellings = [form for name in _USUAL_NAMES for form in (name, name.capitalize(), name.upper())]
+    # A file system that ignores case answers to every spelling.
+    asked = survey.tree.files_among([seen.folder.path_of(name) for name in spellings]).values()
+    further = {entry.name.lower(): entry.name for entry in reversed(asked)}
+    seen_names = {name.lower() for name in seen.listing.files}
+    return found + [name for key, name in further.items() if key not in seen_names]
 
 
 def discover(survey: Survey) -> TableSet | None:
@@ -38,12 +102,12 @@ def discover(survey: Survey) -> TableSet | None:
     if any(item.sidecar for seen in survey.seen for item in seen.bundles):
         return None
     paths = _likely_files(survey)
-    partitions = _partitions(paths)
+    partitions = _partitions(paths, survey)
     tables = _tables_of_images([path for path in paths if path not in partitions], survey)
     if not tables:
         tables = [table for table in _tables_of_images(partitions, survey) if table.has_split_field]
         partitions = []
-    tables.sort(key=lambda table: file_names.usual_spelling(table.split.likely) != "train")
+    tables.sort(key=lambda table: meanings.usual(table.split.likely) != "train")
     whole = [table for table in tables if not table.split.likely]
     labelled = [[table.path] for table in _most_useful(whole, survey)]
 
@@ -65,31 +129,21 @@ def discover(survey: Survey) -> TableSet | None:
     return assemble([LabelFile(path) for path in readings[0]], survey) if readings else None
 
 
-def unused_files(found: TableSet, survey: Survey) -> Iterator[Note]:
-    """A dataset should not be built without its official division, or some of its labels, in silence."""
+def unused_splits(found: TableSet, survey: Survey) -> Iterator[Note]:
+    """A dataset should not be built without its official division in silence."""
+    if any(table.has_split_field or table.split.likely for table in found.tables):
+        return
     files = list(found.files) or [LabelFile(table.path) for table in found.tables]
     used = {file.path for file in files} | {survey.request.classes}
-    if not any(table.has_split_field or table.split.likely for table in found.tables):
-        paths = [path for path in _likely_files(survey) if path not in used]
-        splits = _partitions(paths)[:1]
-        if not splits and len(found.tables) == 1:
-            named = _tables_of_images(list(filter(file_names.split_of_file, paths)), survey)
-            series = _series([table for table in named if table.is_list], survey)
-            splits = [table.path for lists in series[:1] for table in lists]
-        if splits:
-            used.update(splits)
-            command = build_command(survey.request, labels=(*map(str, files), *splits))
-            yield warning(f"{_names(splits, survey)} may give the splits." + choices({"use them": command}))
-    if survey.request.labels is None:
-        paths = [path for path in survey.other_files() if survey.tree.path(path) not in used]
-        paths = [path for path in paths if not file_names.speaks_of_something_else(path)]
-        if unused := label_files.likely_among(paths, survey.tree):
-            shown = printable(", ".join(unused[: label_files.MOST_NAMED]))
-            more = " and more" if len(unused) > label_files.MOST_NAMED else ""
-            yield warning(
-                f"Files that may hold labels or splits were not used: {shown}{more}. "
-                "--labels chooses the files to use."
-            )
+    paths = [path for path in _likely_files(survey) if path not in used]
+    splits = _partitions(paths, survey)[:1]
+    if not splits and len(found.tables) == 1:
+        named = _tables_of_images(list(filter(file_names.split_of_file, paths)), survey)
+        series = _series([table for table in named if table.is_list], survey)
+        splits = [table.path for lists in series[:1] for table in lists]
+    if splits:
+        command = build_command(survey.request, labels=(*map(str, files), *splits))
+        yield warning(f"{_names(splits, survey)} may give the splits." + choices({"use them": command}))
 
 
 def _likely_files(survey: Survey) -> list[str]:
@@ -124,11 +178,11 @@ def _steps(folder: str) -> list[str]:
     return [name for name, _ in itertools.groupby(folder.split("/")) if name]
 
 
-def _partitions(paths: Sequence[str]) -> list[str]:
+def _partitions(paths: Sequence[str], survey: Survey) -> list[str]:
     found = []
     for path in paths:
         with contextlib.suppress(DataError):
-            if split_codes(path):
+            if split_codes(survey.text(path)):
                 found.append(path)
     return found
 
@@ -136,18 +190,19 @@ def _partitions(paths: Sequence[str]) -> list[str]:
 def _tables_of_images(paths: Sequence[str], survey: Survey) -> list[Table]:
     tables = []
     for path in paths:
-        # The user has not called it a table, so it is no fault if it is none.
-        with contextlib.suppress(ShardwrightError):
-            if not _may_name_images(path, survey):
-                continue
-            table = open_table(LabelFile(path), survey)
-            place_images(table, survey)
-            if table.first_images:
-                tables.append(table)
+        try:
+            if _may_name_images(path, survey):
+                table = open_table(LabelFile(path), survey)
+                table.place_images(survey)
+                tables += [table] if table.first_images else []
+        except NotText:
+            raise
+        except ShardwrightError:
+            pass  # The user has not called it a table, so it is no fault if it is none.
     return [
         table
         for table in tables
-        if not any(is_keyed_by_id(table.path, other) for other in tables if other.is_list)
+        if not any(is_keyed_by_id(table.file, other) for other in tables if other.is_list)
     ]
 
 
@@ -159,10 +214,10 @@ def _most_useful(tables: Sequence[Table], survey: Survey) -> list[Table]:
 
 def _may_name_images(path: str, survey: Survey) -> bool:
     """A cheap test, since to know an id for an image's the whole tree must be listed."""
-    if parquet_table.is_parquet(path):
+    if forms.is_parquet(path):
         return not ParquetReader(path).columns.files
     looks = survey.once(_looks_of_image_names)
-    words = {word for line in first_lines(path).values() for word in _WORD.findall(line)}
+    words = set(_WORD.findall(survey.text(path).head(_HEAD)))
     return any(names.is_image(word) or _look(word) in looks for word in words)
 
 
@@ -185,10 +240,12 @@ def _adds_to_folders(table: Table, survey: Survey) -> bool:
     except ShardwrightError:
         return False
     asks_for_fields = request.wants_labels and (request.label_field or request.multi_label)
-    if asks_for_fields or request.target_fields or request.columns or request.image_field:
+    if asks_for_fields or request.target_field or request.columns or request.image_field:
         return not table.is_list or bool(request.columns or request.image_field)
+    if table.has_boxes:
+        return True
     folders = folders_of(table.first_images, survey)
-    if table.has_split_field and not all(map(file_names.split_of_folder, folders)):
+    if table.has_split_field and not all(map(file_names.usual_split_of, folders)):
         return True
     if not request.wants_labels or request.label_pattern or lies_in_class_folders(table, survey):
         return False
@@ -202,8 +259,8 @@ def _adds_to_folders(table: Table, survey: Survey) -> bool:
 
 def _series(lists: Sequence[Table], survey: Survey) -> list[list[Table]]:
     """The sets of split lists that are worth using. Each is one way to divide the images."""
-    if "train" in {file_names.usual_spelling(table.split.likely) for table in lists}:
-        lists = [table for table in lists if table.split.likely != file_names.TRAIN_AND_VAL]
+    if "train" in {meanings.usual(table.split.likely) for table in lists}:
+        lists = [table for table in lists if table.split.likely != TRAIN_AND_VAL]
     # Beside a split's labels, a file that only has further facts about its images is no rival.
     labelled = {table.split.likely for table in lists if table.has_labels}
     lists = [table for table in lists if table.has_labels or table.split.likely not in labelled]
@@ -223,14 +280,15 @@ def _series(lists: Sequence[Table], survey: Survey) -> list[list[Table]]:
 
 
 def _lies_in_its_split(table: Table, survey: Survey) -> bool:
-    splits = set(map(file_names.split_of_folder, folders_of(table.first_images, survey)))
-    return splits == {file_names.usual_spelling(table.split.likely)}
+    splits = set(map(file_names.usual_split_of, folders_of(table.first_images, survey)))
+    return splits == {meanings.usual(table.split.likely)}
 
 
 def _repeats_its_folders(table: Table, survey: Survey) -> bool:
     """Such a list may name only some images. One with numbers as labels is kept: the others share those."""
-    layout = layout_of(survey.image_folders())
-    splits = [layout.meaning_of(f"{folder}/").split for folder in folders_of(table.first_images, survey)]
+    splits = [
+        survey.layout.meaning_of(f"{folder}/").split for folder in folders_of(table.first_images, survey)
+    ]
     has_numbers = any((row.label or "").isdecimal() for row in table.first_rows())
     if has_numbers or not all(splits) or _adds_to_folders(table, survey):
         return False
@@ -247,7 +305,7 @@ def _bare_lists_with_labels(
         if table.is_list and not lies_in_class_folders(table, survey):
             beside = [path for path in paths if storage.parent(path) == storage.parent(table.path)]
             named = filter(file_names.speaks_of_labels, beside)
-            label_lists = [path for path in named if is_keyed_by_id(path, table)]
+            label_lists = [path for path in named if is_keyed_by_id(survey.text(path), table)]
         readings += [[table.path, path] for path in label_lists]
         if has_partition and not label_lists:
             readings.append([table.path])
@@ -268,4 +326,4 @@ def _several_readings(readings: Sequence[Sequence[str]], survey: Survey) -> Data
 
 
 def _names(paths: Sequence[str], survey: Survey) -> str:
-    return " and ".join(printable(survey.tree.relative(path) or path) for path in paths)
+    return " and ".join(map(survey.name_of, paths))

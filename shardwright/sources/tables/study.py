@@ -10,29 +10,26 @@ from shardwright.dataset.sample import Note, warning
 from shardwright.features.classes import clean_label
 from shardwright.features.labels import Labels
 from shardwright.label_files import LabelFile
+from shardwright.sources.fields import roles
+from shardwright.sources.fields.roles import Role
 from shardwright.sources.files.bundles import Suffixes, bundle
 from shardwright.sources.files.layout import FolderLayout, layout_of
 from shardwright.sources.files.listing import Tree
+from shardwright.sources.files.meanings import TRAIN
 from shardwright.sources.files.survey import SourceForm, Survey
-from shardwright.sources.parse import roles
-from shardwright.sources.parse.roles import Role
-from shardwright.sources.request import Request
-from shardwright.sources.suggest import build_command, choices
-from shardwright.sources.tables.class_folders import (
+from shardwright.sources.plan import Fact
+from shardwright.sources.request import Request, build_command, choices
+from shardwright.sources.tables.labels import (
     class_folders_of_splits,
-    doubt_inner_folders,
+    find_label_column,
     labels_of_listed_folders,
     lies_in_class_folders,
-)
-from shardwright.sources.tables.companion_columns import unstored_file_columns
-from shardwright.sources.tables.label_choice import refuse_unchosen_label
-from shardwright.sources.tables.label_names import (
-    find_label_column,
     name_numbered_labels,
+    refuse_doubtful_labels,
+    refuse_repeated_inner_folders,
     settle_placeholder_labels,
 )
-from shardwright.sources.tables.places import place_images
-from shardwright.sources.tables.split_column import unused_split_column
+from shardwright.sources.tables.other_files import unstored_file_columns
 from shardwright.sources.tables.table import Table
 from shardwright.text import printable
 
@@ -43,7 +40,7 @@ class TableStudy(NamedTuple):
     layout: FolderLayout
     suffixes: Suffixes  # Each row's image is checked for these companions.
     folder_labels: dict[str, str]  # By the path of an image's folder, for the tables that take them.
-    notes: list[Note]
+    notes: list[Fact | Note]
 
 
 def study_tables(survey: Survey, tables: Sequence[Table], *, were_discovered: bool) -> TableStudy:
@@ -53,31 +50,26 @@ def study_tables(survey: Survey, tables: Sequence[Table], *, were_discovered: bo
     fields = [field for field in roles.fields_in(table.fields for table in tables) if field]
     roles.check_flags(fields, request, where, [role for role in Role if role is not Role.IMAGE])
 
-    notes: list[Note] = []
+    notes: list[Fact | Note] = []
     for table in tables:
-        place_images(table, survey)
-        if table.finder.rewrite and not table.finder.search:
-            notes.append(warning(f"The paths in {table.name} were found as {table.finder.rewrite}."))
-        elif table.finder.search and table.first_images:
-            example = printable(survey.tree.relative(table.first_images[0]) or "")
-            notes.append(warning(f"The images of {table.name} were found by their names, as in {example}."))
+        table.place_images(survey)
         notes += unstored_file_columns(table, request)
-        notes += unused_split_column(table, request)
         if request.wants_labels and request.label_pattern is None:
             notes += find_label_column(table, survey)
             may_take = table.is_list or (were_discovered and lies_in_class_folders(table, survey))
             table.takes_folder_labels = may_take and not table.has_labels
-    refuse_unchosen_label(tables, survey)
+    refuse_doubtful_labels(tables, survey)
     notes += settle_placeholder_labels(tables)
     folder_labels = labels_of_listed_folders([table for table in tables if table.takes_folder_labels], survey)
-    notes += doubt_inner_folders(folder_labels, request)
+    refuse_repeated_inner_folders(folder_labels, request)
     notes += name_numbered_labels(tables, folder_labels, survey)
 
     images = [path for table in tables for path in table.first_images]
     layout = _layout(survey, images, _first_labels(tables) | set(folder_labels.values()))
     if request.wants_labels and all(table.takes_folder_labels for table in tables):
         layout = layout._replace(has_classes=layout.has_classes or bool(class_folders_of_splits(survey)))
-    notes += _split_warnings(tables, layout, survey)
+    for table in tables:
+        notes += [*_facts(table, survey), *table.field_notes, *_unused_split_name(table, layout, request)]
     return TableStudy(layout, _suffixes(images, survey.flagged_suffixes), folder_labels, notes)
 
 
@@ -90,14 +82,31 @@ def _first_labels(tables: Sequence[Table]) -> set[str]:
     return labels
 
 
-def _split_warnings(tables: Sequence[Table], layout: FolderLayout, survey: Survey) -> Iterator[Note]:
-    for table in tables:
-        split = table.split
-        is_name_unused = split.of_name not in (None, "train") and split.of_row(None, None) is None
-        if is_name_unused and survey.request.labels and not (table.has_split_field or layout.has_splits):
-            command = build_command(survey.request, labels=(str(LabelFile(table.path, split.of_name)),))
-            problem = f"The rows of {table.name} went to train."
-            yield warning(problem + choices({f"put them in {split.of_name}": command}))
+def _facts(table: Table, survey: Survey) -> Iterator[Fact]:
+    split = table.split.of_row(None, None)
+    for path in table.paths:
+        role = f", for {split}" if split and path == table.path else ""
+        topic = "labels" if table.has_labels and path == table.path else "lists"
+        yield Fact(topic, survey.name_of(path) + role, survey.tree.relative(path))
+    if table.finder.search and table.first_images:
+        example = survey.name_of(table.first_images[0])
+        yield Fact("images", f"those of {table.name} are found by their names, as in {example}")
+    elif table.finder.rule:
+        yield Fact(
+            "images", f"the paths in {table.name} are found as {table.finder.rule.described(survey.tree)}"
+        )
+    if table.takes_folder_labels:
+        yield Fact("labels", f"the folders of the images in {table.name}")
+
+
+def _unused_split_name(table: Table, layout: FolderLayout, request: Request) -> Iterator[Note]:
+    split = table.split
+    is_name_unused = split.of_name not in (None, TRAIN) and split.of_row(None, None) is None
+    if is_name_unused and request.labels and not (table.has_split_field or layout.has_splits):
+        command = build_command(request, labels=(str(LabelFile(table.path, split.of_name)),))
+        yield warning(
+            f"The rows of {table.name} went to train." + choices({f"put them in {split.of_name}": command})
+        )
 
 
 def _layout(survey: Survey, images: Sequence[str], labels: set[str]) -> FolderLayout:
@@ -106,8 +115,8 @@ def _layout(survey: Survey, images: Sequence[str], labels: set[str]) -> FolderLa
         image_folders = [posixpath.dirname(survey.tree.relative(path) or "") for path in images]
         if not layout_of(image_folders).has_splits:
             return FolderLayout()
-        survey = Survey(Request(survey.tree.root, out=survey.request.out))
-    layout = layout_of(survey.image_folders())
+        survey = Survey(Request(survey.tree.root, out=survey.request.out, ignore=survey.request.ignore))
+    layout = survey.layout
     # In a split that has no table, folders are classes only if the tables know them as such.
     folders = {layout.meaning_of(f"{path}/").class_folder for path in survey.image_folders()}
     folders.update(*survey.once(class_folders_of_splits).values())

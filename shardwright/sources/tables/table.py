@@ -1,36 +1,59 @@
-"""One label table, whatever its form: its rows as records, and the role of each field."""
+"""One label table, whatever its form: its rows as records, the role of each field, and its split."""
 
 import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from shardwright import storage
 from shardwright.dataset.sample import Note, warning
 from shardwright.errors import BadRow, DataError
 from shardwright.features.scalars import scalar
+from shardwright.sources.fields import objects, roles
+from shardwright.sources.fields.labels import settle_labels
+from shardwright.sources.fields.roles import Role, Roles
+from shardwright.sources.fields.rows import Row, RowReader
 from shardwright.sources.files import names
-from shardwright.sources.files.listing import Tree
-from shardwright.sources.parse import json_rows, parquet_table, roles
-from shardwright.sources.parse.delimited import TableColumns
-from shardwright.sources.parse.header import IMAGE_PATH, NotATable, no_image_field
-from shardwright.sources.parse.labels import settle_labels
-from shardwright.sources.parse.roles import Role, Roles
-from shardwright.sources.parse.row_shape import IsImage, are_ids
-from shardwright.sources.parse.rows import Row, RowReader
-from shardwright.sources.parse.text import TextFile
+from shardwright.sources.files.finder import ImageFinder
+from shardwright.sources.files.path_rules import finder_for, some_names
+from shardwright.sources.files.survey import Survey
 from shardwright.sources.request import NO_LABEL, Request
-from shardwright.sources.tables import forms
-from shardwright.sources.tables.forms import ParquetForm, TableForm
+from shardwright.sources.tables import forms, json_rows
+from shardwright.sources.tables.delimited import TableColumns
+from shardwright.sources.tables.forms import NumberedRow, ParquetForm, RawRow, TableForm, size_of
+from shardwright.sources.tables.header import IMAGE_PATH, NotATable, no_image_field
 from shardwright.sources.tables.joins import JoinedList
-from shardwright.sources.tables.paths import ImageFinder
-from shardwright.sources.tables.raw_rows import NumberedRow, RawRow, size_of
-from shardwright.sources.tables.splits import TableSplit
+from shardwright.sources.tables.json_rows import JsonForm
+from shardwright.sources.tables.row_shape import IsImage, are_ids
 from shardwright.text import printable
 
 _SAMPLED_ROWS = 200
 _SAMPLED_BYTES = 4 << 20
+
+
+@dataclass
+class TableSplit:
+    given: str | None = None  # By `--labels SPLIT=FILE`.
+    of_folder: str | None = None  # That of the folder that the file lies in.
+    of_name: str | None = None  # As in `train.txt`.
+    name_counts: bool = False  # A lone table that the user gives is the whole dataset, whatever its name.
+    name_overrules_images: bool = False  # `train.txt` and `val.txt` may divide one folder, even `train/`.
+
+    @property
+    def likely(self) -> str | None:
+        return self.given or self.of_folder or self.of_name
+
+    @property
+    def is_chosen_part(self) -> bool:
+        """Whether the file is a split's list, and so need not name every image of a folder."""
+        return bool(self.given or (self.of_name and self.name_counts))
+
+    def of_row(self, in_field: str | None, of_image: str | None) -> str | None:
+        """`of_image` is the split of the folder that the row's image lies in."""
+        by_name = self.of_name if self.name_counts else None
+        by_place = (by_name or of_image) if self.name_overrules_images else (of_image or by_name)
+        return self.given or in_field or self.of_folder or by_place
 
 
 class Table:
@@ -43,31 +66,38 @@ class Table:
     def __init__(
         self,
         path: str,
-        request: Request,
-        tree: Tree,
+        survey: Survey,
         split: TableSplit,
         is_image: IsImage | None = None,
         form: TableForm | None = None,
     ) -> None:
         """Reads the first rows, and refuses a table whose fields are in doubt."""
+        request = survey.request
         self.path = path
+        self.file = survey.text(path)
         self.split = split
-        self.name = printable(tree.relative(path) or storage.name(path))
-        self.finder = ImageFinder(tree, list(dict.fromkeys([storage.parent(path), tree.root])))
+        self.name = survey.name_of(path)
+        self.finder = ImageFinder(survey.tree, ())  # `place_images` sets it, and the next.
         self.first_images: list[str] = []  # Those that some of its first rows lead to.
         self.label_names: dict[str, str] = {}  # What to call a label, such as an index, instead.
         self.labels_have_boxes = False
         self.takes_folder_labels = False
         self._joins: list[JoinedList] = []
-        self._form = form or forms.find_form(path, request, is_image)
+        self._form = form or forms.find_form(self.file, request, is_image)
         self.is_parquet = isinstance(self._form, ParquetForm)
-        self._declared_classes = parquet_table.class_names(path)
+        self._declared_classes = forms.declared_classes(path)
+        self.unit = "item" if self._form is JsonForm.LIST else "line"  # What its rows' numbers count.
         self._header: list[str] = []
         self._roles: Roles | None = None  # In JSON, each row has its own.
         self._flags = request
         if isinstance(self._form, TableColumns):
             self._header = _with_repeats_numbered(self._form.names)
             self._flags = _flags_for(self._form, request)
+        if not self.has_unnamed_columns:
+            records = self.first_records()
+            self._flags = objects.with_corner_columns(self._flags, records)
+            if not (split.given or split.of_folder or split.of_name):
+                self._flags = roles.with_split_field(self._flags, records)
         self._settle_fields()
 
     @property
@@ -109,21 +139,33 @@ class Table:
         self._header = [name if name == self.image_field else "" for name in self._header]
         self._settle_fields()
 
+    @property
+    def taken_fields(self) -> list[str | None]:
+        return [
+            self.image_field,
+            self.key_field,
+            self._request.split_field,
+            *self.companion_fields().values(),
+        ]
+
     def label_candidates(self) -> list[str]:
         """The fields with no role that could hold the label."""
-        taken = [self.image_field, self.key_field, *self.companion_fields().values()]
         found = roles.label_candidates(self.first_records(), self._request)
-        return [field for field in found if field not in taken]
+        return [field for field in found if field not in self.taken_fields]
 
     def companion_fields(self) -> dict[str, str]:
         """The field that each `--companion` names, for those that name one."""
         fields = [field for field in self.fields if field and field != self.image_field]
-        named = {flag: roles.named_by_flag(fields, flag) for flag in self._request.companions}
+        named = {flag: roles.named_by_flag(fields, flag) for flag in self._request.companion}
         return {flag: found[0] for flag, found in named.items() if found}
 
-    def raw_rows(self, file: TextFile | None = None) -> Iterator[NumberedRow]:
-        """Pass `file` to learn afterwards how it was decoded."""
-        return forms.rows(file or TextFile(self.path), self._form)
+    def place_images(self, survey: Survey) -> None:
+        first = some_names([row.image_name for row in self.first_rows() if row.image])
+        self.finder = finder_for(survey, self.path, self.split.likely, first)
+        self.first_images = [image.path for image in self.finder.find(first) if image]
+
+    def raw_rows(self) -> Iterator[NumberedRow]:
+        return forms.rows(self.file, self._form)
 
     def record(self, raw: RawRow) -> dict[str, Any]:
         """A row's fields, with those that other lists give it. Raises BadRow."""
@@ -171,7 +213,7 @@ class Table:
         reader = self.reader()
         for number, raw in self.raw_rows():
             with contextlib.suppress(BadRow):
-                yield self.row(self.record(raw), reader, f"{self.name}, line {number}")
+                yield self.row(self.record(raw), reader, f"{self.name}, {self.unit} {number}")
 
     def image_rows(self) -> Iterator[Row]:
         """Enough of each row to find its image by. It is quicker than `sound_rows`, and skips fewer."""
@@ -183,16 +225,16 @@ class Table:
                 row = Row(image=scalar(record.get(found.image or ""), "image"))
             except BadRow:
                 continue
-            if self.finder.needs_whole_rows:
+            if self.finder.rule and self.finder.rule.of_row:
                 with contextlib.suppress(BadRow):
-                    row = self.row(self.record(raw), reader, f"{self.name}, line {number}")
+                    row = self.row(self.record(raw), reader, f"{self.name}, {self.unit} {number}")
             if row.image:
                 yield row
 
     def possible_images(self) -> Iterator[str]:
         """Every path that a row may mean."""
         for row in self.image_rows():
-            yield from self.finder.all_paths(row)
+            yield from self.finder.all_paths(row.image_name)
 
     def values_of(self, field: str) -> Iterator[str]:
         for _, raw in self.raw_rows():
@@ -200,14 +242,12 @@ class Table:
                 if value := scalar(self._own_record(raw).get(field), field):
                     yield value
 
-    def notes(self, reader: RowReader, rows: Sequence[NumberedRow]) -> list[Note]:
-        notes = self._roles.notes() if self._roles else reader.notes()
+    def unnamed_column_notes(self, rows: Sequence[NumberedRow]) -> Iterator[Note]:
         for position, name in enumerate(
             [] if self._flags.columns or self.has_unnamed_columns else self._header
         ):
             if not name and any(isinstance(raw, list) and raw[position] for _, raw in rows):
-                notes.append(warning(f"Column {position + 1} of {self.name} has no name, and was left out."))
-        return notes
+                yield warning(f"Column {position + 1} of {self.name} has no name, and was left out.")
 
     def _own_record(self, raw: RawRow) -> dict[str, Any]:
         if isinstance(raw, BadRow):
@@ -235,6 +275,8 @@ class Table:
         if self._header:
             self._roles = roles.choose_roles(named, self._request, printable(self.path))
         found = self._checked_roles(records)
+        self.field_notes = sorted({note for item in found for note in item.notes()})
+        self.has_boxes = any(item.objects for item in found)
         for field in (item.label for item in found if item.label in self._declared_classes):
             self.classes = tuple(self._declared_classes[field or ""])
         self.image_field = next(item.image for item in found if item.image)
@@ -254,7 +296,7 @@ class Table:
             try:
                 self._own_record(raw)
             except BadRow as fault:
-                cause = f"line {number} {fault}" if number else "it has no rows"
+                cause = f"{self.unit} {number} {fault}" if number else "it has no rows"
                 raise NotATable(f"{where} is not a label table: {cause}. Mend it.") from None
         if not any(item.image for item in found):
             roles.check_flags(self.fields, self._request, where, [Role.IMAGE])

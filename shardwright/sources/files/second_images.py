@@ -1,0 +1,101 @@
+"""Images that belong to another, such as its depth map, and would pass for samples of their own."""
+
+import glob
+import itertools
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+
+from PIL import Image
+
+from shardwright import storage
+from shardwright.errors import DataError
+from shardwright.sources.files import meanings, names
+from shardwright.sources.files.listing import Tree
+from shardwright.sources.request import Request, build_command, choices
+from shardwright.text import printable, shorten
+
+_SECOND_WORDS = names.words("depth disp disparity normal normals flow thermal nir ir alpha matte trimap")
+_FOLDERS_OF_SECONDS = _SECOND_WORDS - {"normal", "alpha", "matte"}
+_OPPOSITES = ("hr lr", "before after", "clean noisy", "blur sharp", "input target", "high low", "clear hazy")
+_SCALE = re.compile(r"(?<=\d)_?x[2348]$")
+_WORD_AFTER_A_STEM = re.compile(r"(?P<stem>.+)(?P<ending>(?P<gap>[._-])(?P<word>[^\W\d_]+)\.\w+)")
+_MOST_FOLDERS = 6
+_PAIRS_OPENED = 4
+
+
+def refuse_second_images(paths: Sequence[str], request: Request, kind: str) -> None:
+    """`0.depth.png` beside `0.jpg`. An underscore says less, since `0_flipped.jpg` is a sample."""
+    stems = set(map(names.stem, paths))
+    endings: Counter[str] = Counter()
+    for found in filter(None, map(_WORD_AFTER_A_STEM.fullmatch, paths)):
+        if found["stem"] in stems and (found["gap"] == "." or found["word"].lower() in _SECOND_WORDS):
+            endings[found["ending"]] += 1
+    for ending, count in endings.most_common(1):
+        if 2 * count <= len(paths) - endings.total():
+            return
+        commands = {}
+        if ending.startswith("."):
+            command = build_command(request, companion=(*request.companion, ending[1:].lower()))
+            commands["keep each with the image of its stem"] = command
+        if kind != "tars":
+            commands["leave them out"] = build_command(
+                request, ignore=(*request.ignore, f"*{glob.escape(ending)}")
+            )
+        commands["build them as samples of their own"] = build_command(request, kind=kind)
+        raise DataError(
+            f"in {printable(request.path)}, the files named *{shorten(ending)} seem to belong to other "
+            "images." + choices(commands)
+        )
+
+
+def paired_folders(folders: Sequence[str], images: Sequence[str], tree: Tree) -> tuple[str, str] | None:
+    """Two of these folders whose stems match, and whose names, bit depths or sizes show a pair."""
+    if len(folders) > _MOST_FOLDERS:
+        return None
+    by_stem = {
+        folder: {_key(path): path for path in images if path.startswith(f"{folder}/")} for folder in folders
+    }
+    for one, other in itertools.combinations(sorted(folders), 2):
+        stems = sorted(by_stem[one].keys() & by_stem[other].keys())
+        if 2 * len(stems) <= max(len(by_stem[one]), len(by_stem[other])):
+            continue
+        pairs = [(by_stem[one][stem], by_stem[other][stem]) for stem in stems[:_PAIRS_OPENED]]
+        if _are_named_as_a_pair(one, other) or _differ_alike(pairs, tree):
+            return one, other
+    return None
+
+
+def _key(path: str) -> str:
+    return _SCALE.sub("", names.folded(names.stem(posixpath.basename(path))))
+
+
+def _are_named_as_a_pair(one: str, other: str) -> bool:
+    first, second = (set(meanings.words_of(posixpath.basename(path))) for path in (one, other))
+    opposites = (pair.split() for pair in _OPPOSITES)
+    are_opposites = any({a, b} <= first ^ second and (a in first) != (b in first) for a, b in opposites)
+    return are_opposites or not _FOLDERS_OF_SECONDS.isdisjoint(first ^ second)
+
+
+def _differ_alike(pairs: Sequence[tuple[str, str]], tree: Tree) -> bool:
+    """Whether in every pair just one has more than 8 bits, or one is the same multiple of the other."""
+    differences = set()
+    for paths in pairs:
+        try:
+            (one_is_deep, one_wh), (other_is_deep, other_wh) = (
+                _depth_and_size(tree.path(path)) for path in paths
+            )
+        except Exception:  # Pillow raises many kinds for a bad file, which the build itself will name.
+            return False
+        scales = {Fraction(ours, theirs) for ours, theirs in zip(one_wh, other_wh)}
+        scale = scales.pop() if len(scales) == 1 else Fraction(1)
+        is_multiple = max(scale, 1 / scale) in (2, 3, 4, 8)
+        differences.add((one_is_deep - other_is_deep, scale if is_multiple else 1))
+    return len(pairs) > 1 and len(differences) == 1 and differences != {(0, 1)}
+
+
+def _depth_and_size(path: str) -> tuple[bool, tuple[int, int]]:
+    with storage.open_read(path) as file, Image.open(file) as image:
+        return image.mode.startswith(("I", "F")), image.size
