@@ -11,7 +11,7 @@ from shardwright.features.class_changes import ClassChanges
 from shardwright.fixes import Fixes
 from shardwright.options import Options
 from shardwright.pipelines.versions import Relatives
-from shardwright.private import publishable
+from shardwright.private import publishable_id
 
 
 def fixes_for(
@@ -64,8 +64,8 @@ def _folder_of(source: str) -> str:
 def _stored_id(written: str, roots: Sequence[str]) -> str:
     for root in roots:
         if written.startswith(f"{root}/"):
-            return publishable(written, root)
-    stored = publishable(written, roots[0])
+            return written.removeprefix(f"{root}/")
+    stored = publishable_id(written, written if written.startswith("/") else "", roots[0])
     if stored == written or storage.is_url(written):
         return stored
     # A table may have another machine's paths, whose ends lead to the images in SOURCE.
