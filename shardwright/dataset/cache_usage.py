@@ -1,4 +1,4 @@
-"""What the cache of prepared images holds, and pruning it. Its packs are made in `transforms/cache.py`."""
+"""What the cache of prepared images holds, and pruning it. `transforms/prepare/cache.py` makes its packs."""
 
 import json
 import os

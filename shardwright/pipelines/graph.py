@@ -10,8 +10,8 @@ from shardwright.transforms import (
     ScanSource,
     WriteShards,
 )
-from shardwright.transforms.dry_run import SaveOverview
 from shardwright.transforms.early_checks import CheckFlagsAndPrepareImages
+from shardwright.transforms.write.overview import SaveOverview
 
 
 def add_build_steps(pipeline: beam.Pipeline, job: Job) -> None:

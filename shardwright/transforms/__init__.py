@@ -2,12 +2,12 @@
 
 from shardwright.dataset.sample import Sample
 from shardwright.transforms.custom import MapSamples
-from shardwright.transforms.images import PrepareImages
-from shardwright.transforms.labels import AssignLabels
-from shardwright.transforms.plan import PlanShards
-from shardwright.transforms.scan import ScanSource
-from shardwright.transforms.shards import WriteShards
-from shardwright.transforms.splits import AssignSplits
+from shardwright.transforms.label.labels import AssignLabels
+from shardwright.transforms.prepare.images import PrepareImages
+from shardwright.transforms.scan.source import ScanSource
+from shardwright.transforms.split.splits import AssignSplits
+from shardwright.transforms.write.plan import PlanShards
+from shardwright.transforms.write.shards import WriteShards
 
 __all__ = [
     "AssignLabels",

@@ -12,7 +12,7 @@ from shardwright.dataset.sample import Sample
 from shardwright.errors import UsageError
 from shardwright.features.meta import Meta
 from shardwright.sources.parse.strict_json import finite
-from shardwright.transforms.chunks import Chunk
+from shardwright.transforms.shared.chunks import Chunk
 
 _SET_BY_PREPARING = ("sha256", "width", "height", "original_width", "original_height")
 _prepared_fields = operator.attrgetter(*_SET_BY_PREPARING)

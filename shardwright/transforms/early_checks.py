@@ -6,11 +6,11 @@ import apache_beam as beam
 
 from shardwright.errors import DataError
 from shardwright.job import Job
-from shardwright.transforms.census import Census, TakeCensus
-from shardwright.transforms.class_lists import allowed_classes
-from shardwright.transforms.images import PrepareImages
-from shardwright.transforms.labels import check_labels
-from shardwright.transforms.splits import check_splits, ungrouped_samples
+from shardwright.transforms.label.labels import check_labels
+from shardwright.transforms.prepare.images import PrepareImages
+from shardwright.transforms.shared.census import Census, TakeCensus
+from shardwright.transforms.shared.class_lists import allowed_classes
+from shardwright.transforms.split.splits import check_splits, ungrouped_samples
 
 
 def check_flags(census: Census, job: Job, ungrouped: Sequence[tuple[str, int]] = ()) -> Census:

@@ -23,7 +23,7 @@ from shardwright.features.target import Target
 from shardwright.images.prepare import prepare_image, view_for
 from shardwright.images.recipe import Recipe
 from shardwright.storage import Blob
-from shardwright.transforms.loose_coordinates import check_coordinates
+from shardwright.transforms.prepare.loose_coordinates import check_coordinates
 
 SCALED, CROPPED = Recipe(16), Recipe((16, 16))
 

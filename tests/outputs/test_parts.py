@@ -13,7 +13,7 @@ from shardwright.dataset import manifest
 from shardwright.outputs import all_outputs
 from shardwright.outputs.parts import PartChecksum, ShardPart, can_join_parts, join_parts
 from shardwright.outputs.shards import write_shard
-from shardwright.transforms.plan import FEWEST_SAMPLES_IN_A_PART
+from shardwright.transforms.write.plan import FEWEST_SAMPLES_IN_A_PART
 
 JOINABLE = [output for output in all_outputs().values() if can_join_parts([output])]
 

@@ -10,8 +10,8 @@ import dask_cluster
 import pytest
 from support import ROOT, cli_json, command, encoded, picture, put
 
-from shardwright.transforms import cache
-from shardwright.transforms.plan import FEWEST_SAMPLES_IN_A_PART
+from shardwright.transforms.prepare import cache
+from shardwright.transforms.write.plan import FEWEST_SAMPLES_IN_A_PART
 
 OPTIONS = ("--name", "pets", "--resize", 200)
 NUM_IMAGES = 200

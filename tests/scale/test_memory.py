@@ -18,7 +18,7 @@ from shardwright.features.spatial import mask_pixels
 from shardwright.images import convert
 from shardwright.runners.failures import error_from_exception
 from shardwright.storage import sorting
-from shardwright.transforms.memory import ImageMemory
+from shardwright.transforms.shared.memory import ImageMemory
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and RLIMIT_AS")
 
@@ -49,7 +49,7 @@ def test_images_in_hand_never_pass_the_budget_and_one_past_it_runs_alone(budget)
 
 HOLD = """
 import sys
-from shardwright.transforms.memory import ImageMemory
+from shardwright.transforms.shared.memory import ImageMemory
 with ImageMemory(1280, "").reserve("a.png", 1280):
     print(flush=True)
     sys.stdin.read()
@@ -99,7 +99,7 @@ import psutil
 from shardwright.errors import OutOfMemoryError
 from shardwright.images.prepare import prepare_image
 from shardwright.images.recipe import BadImage, Recipe
-from shardwright.transforms.memory import ImageMemory
+from shardwright.transforms.shared.memory import ImageMemory
 
 def outcome(path, megabytes):
     data, reserve = path.read_bytes(), functools.partial(ImageMemory(None, sys.argv[1]).reserve, path.name)

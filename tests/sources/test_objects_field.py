@@ -19,8 +19,8 @@ from shardwright.sources import Request
 from shardwright.sources.fields.boxes import FORMATS
 from shardwright.sources.fields.objects import read_objects
 from shardwright.sources.fields.roles import Roles
-from shardwright.transforms.chunks import Chunk
-from shardwright.transforms.gather import gather_rows
+from shardwright.transforms.scan.gather import gather_rows
+from shardwright.transforms.shared.chunks import Chunk
 
 WIDTH, HEIGHT = 64, 32
 PNG = encoded(picture(0, (WIDTH, HEIGHT)), "PNG")

@@ -5,8 +5,8 @@ from shardwright.features.captions import Captions
 from shardwright.features.labels import Labels
 from shardwright.features.target import Target
 from shardwright.storage import Blob
-from shardwright.transforms.chunks import Chunk
-from shardwright.transforms.gather import gather_rows, has_several_captions
+from shardwright.transforms.scan.gather import gather_rows, has_several_captions
+from shardwright.transforms.shared.chunks import Chunk
 
 
 def row(name, number, *annotations, label=None, **fields):

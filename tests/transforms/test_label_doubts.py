@@ -6,7 +6,7 @@ import pytest
 
 from shardwright.errors import DataError
 from shardwright.sources import Request
-from shardwright.transforms.label_doubts import refuse_joined_tags, refuse_measurements
+from shardwright.transforms.label.doubts import refuse_joined_tags, refuse_measurements
 
 REQUEST = Request("in", out="out")
 TAGS = ["daisy", "bee", "macro", "rose", "sky", "leaf", "rain", "wall", "ant"]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardwright.transforms.shares import quotas, rounded_counts
+from shardwright.transforms.split.strata import quotas, rounded_counts
 
 
 def shares_of(*weights):

@@ -37,8 +37,8 @@ from shardwright.transforms import (
     sizing,
     ties,
 )
-from shardwright.transforms.chunks import Chunk
-from shardwright.transforms.order import put_in_order
+from shardwright.transforms.shared.chunks import Chunk
+from shardwright.transforms.write.order import put_in_order
 
 
 def sample(name, label="cat", split="train", **more):

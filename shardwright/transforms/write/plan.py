@@ -7,23 +7,27 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
+from apache_beam.pipeline import AppliedPTransform
 from apache_beam.pvalue import AsList, AsSingleton
 
 from shardwright import storage
 from shardwright.dataset.sample import Sample
+from shardwright.errors import UsageError
 from shardwright.job import BuildStage, Job
 from shardwright.outputs.parts import can_join_parts
 from shardwright.result import Overview
-from shardwright.transforms import sizing
-from shardwright.transforms.census import Census, CountSplits, TakeCensus
-from shardwright.transforms.chunks import Chunk, JobTransform
-from shardwright.transforms.grouping import NO_SAMPLES, Regroup
-from shardwright.transforms.labels import AssignLabels
-from shardwright.transforms.leaks import CountLeaks, Leaks
-from shardwright.transforms.order import OrderSamples
-from shardwright.transforms.overview import make_overview
-from shardwright.transforms.sizing import Extent, ShardLimits
-from shardwright.transforms.upstream import has_checked_labels, refuse_missing_steps
+from shardwright.transforms.label.labels import AssignLabels
+from shardwright.transforms.prepare.images import PrepareImages
+from shardwright.transforms.scan.source import ScanSource
+from shardwright.transforms.shared.census import Census, CountSplits, TakeCensus
+from shardwright.transforms.shared.chunks import Chunk, JobTransform
+from shardwright.transforms.shared.grouping import NO_SAMPLES, Regroup
+from shardwright.transforms.split.splits import AssignSplits
+from shardwright.transforms.write import sizing
+from shardwright.transforms.write.leaks import CountLeaks, Leaks
+from shardwright.transforms.write.order import OrderSamples
+from shardwright.transforms.write.overview import make_overview
+from shardwright.transforms.write.sizing import Extent, ShardLimits
 
 FEWEST_SAMPLES_IN_A_PART = 1000
 # On average. With larger images, joining a shard's parts takes longer than sharing its work saves.
@@ -176,3 +180,50 @@ class PlanShards(JobTransform):
             plan_shards, AsSingleton(positions), AsList(loads), AsList(leaks), limits, job
         )
         return {"plan": plan, "shards": ordered | Regroup(_by_part, plan)}
+
+
+def refuse_missing_steps(chunks: beam.PCollection, job: Job) -> None:
+    """The recipe would claim what no step has done."""
+    steps = list(_steps_before(chunks))
+
+    def has(step_type: type[JobTransform]) -> bool:
+        return any(isinstance(step, step_type) for step in steps)
+
+    if has(ScanSource) and not has(PrepareImages):
+        raise UsageError(
+            "the pipeline has no PrepareImages, which checks, resizes and encodes the images. "
+            "Add PrepareImages(job) before PlanShards."
+        )
+    if job.options.splits and not has(AssignSplits):
+        raise UsageError(
+            "the job has splits=, of its own or from the version before, and the pipeline has no "
+            "AssignSplits to divide train. Add AssignSplits(job) before PlanShards."
+        )
+
+
+def has_checked_labels(chunks: beam.PCollection) -> bool:
+    """Whether they come from `AssignLabels`, through no step that could change a label."""
+    step = _step_that_made(chunks)
+    while isinstance(step.transform, AssignSplits):
+        step = _step_that_made(step.inputs[0])
+    return isinstance(step.transform, AssignLabels)
+
+
+def _steps_before(chunks: beam.PCollection) -> Iterator[beam.PTransform]:
+    waiting, seen = [chunks], set()
+    while waiting:
+        step = _step_that_made(waiting.pop())
+        if step not in seen:
+            seen.add(step)
+            yield step.transform
+            waiting += [each for each in step.inputs if isinstance(each, beam.PCollection)]
+
+
+def _step_that_made(collection: beam.PCollection) -> AppliedPTransform:
+    """One of our steps counts as a whole, with all that is inside it."""
+    step = node = collection.producer
+    while node is not None:
+        if isinstance(node.transform, JobTransform):
+            step = node
+        node = node.parent
+    return step

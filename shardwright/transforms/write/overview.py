@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 
+import apache_beam as beam
+
 from shardwright.dataset import layout
 from shardwright.dataset.sample import NoteKind
 from shardwright.dataset.schema import Schema, in_order
@@ -11,14 +13,16 @@ from shardwright.features.label import Label
 from shardwright.images import ranges
 from shardwright.job import Job
 from shardwright.limits import MAX_CLASSES
-from shardwright.result import Overview, SourceUse, SplitCounts
+from shardwright.result import Overview, Result, SourceUse, SplitCounts
 from shardwright.sources.request import NO_LABEL
 from shardwright.text import plural
-from shardwright.transforms.census import Census, too_many_classes
-from shardwright.transforms.class_lists import allowed_classes, dataset_feature
-from shardwright.transforms.fixes import check_fixes_of_mask_values
-from shardwright.transforms.images import recipe_for
-from shardwright.transforms.split_labels import split_label_warnings
+from shardwright.transforms.label.labels import split_label_warnings
+from shardwright.transforms.prepare.images import recipe_for
+from shardwright.transforms.scan.fixes import check_fixes_of_mask_values
+from shardwright.transforms.shared.census import Census, CountSplits, TakeCensus, too_many_classes
+from shardwright.transforms.shared.chunks import JobTransform
+from shardwright.transforms.shared.class_lists import allowed_classes, dataset_feature
+from shardwright.transforms.write.order import OrderSamples
 
 
 def make_overview(census: Census, leaks: Counter[tuple[str, str]], job: Job) -> Overview:
@@ -195,3 +199,13 @@ def _warnings(census: Census, leaks: Counter[tuple[str, str]], schema: Schema, j
     if overrun := _budget_overrun(census, job):
         warnings.append(f"{overrun}, so this build would fail")
     return warnings
+
+
+def save_overview(census: Census, job: Job) -> None:
+    job.save_result(Result(make_overview(census, Counter(), job)))
+
+
+class SaveOverview(JobTransform):
+    def expand(self, chunks: beam.PCollection) -> beam.PCollection:
+        ordered = chunks | OrderSamples(self.job, chunks | CountSplits())  # It finds repeated ids.
+        return ordered | beam.Values() | TakeCensus() | beam.Map(save_overview, self.job)

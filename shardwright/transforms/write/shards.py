@@ -22,12 +22,12 @@ from shardwright.outputs.parts import PartChecksum, ShardPart, join_parts
 from shardwright.outputs.shards import make_record, write_shard
 from shardwright.result import Result, WrittenShard
 from shardwright.storage import Blob
-from shardwright.transforms import cache
-from shardwright.transforms.chunks import Chunk, JobTransform
-from shardwright.transforms.grouping import NO_SAMPLES
-from shardwright.transforms.order import order_key
-from shardwright.transforms.plan import ShardPlace, ShardPlan
-from shardwright.transforms.reading import read_each
+from shardwright.transforms.prepare import cache
+from shardwright.transforms.shared.chunks import Chunk, JobTransform
+from shardwright.transforms.shared.grouping import NO_SAMPLES
+from shardwright.transforms.shared.memory import read_each
+from shardwright.transforms.write.order import order_key
+from shardwright.transforms.write.plan import ShardPlace, ShardPlan
 
 _BYTES_BETWEEN_REPORTS = 64 << 20
 _STALE_NAMED = 5

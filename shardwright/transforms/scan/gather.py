@@ -18,9 +18,9 @@ from shardwright.features.meta import Meta
 from shardwright.features.objects import Objects
 from shardwright.sources.fields.roles import Role
 from shardwright.sources.request import Request, build_command, choices
-from shardwright.transforms.census import Census, TakeCensus
-from shardwright.transforms.chunks import Chunk, JobTransform
-from shardwright.transforms.grouping import Regroup, bucket_count, bucket_of, by_bucket
+from shardwright.transforms.shared.census import Census, TakeCensus
+from shardwright.transforms.shared.chunks import Chunk, JobTransform
+from shardwright.transforms.shared.grouping import Regroup, bucket_count, bucket_of, by_bucket
 
 _ONE_LABEL_EACH = warning(
     "--multi-label: a class folder gives its images one label each. Files of one name in several folders "

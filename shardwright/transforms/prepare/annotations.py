@@ -16,13 +16,13 @@ from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.images.prepare import view_for
 from shardwright.images.recipe import Recipe
 from shardwright.job import Job
-from shardwright.transforms.census import Census
-from shardwright.transforms.chunks import Chunk
-from shardwright.transforms.companions import CompanionPlan, prepare_companions, read_companions
-from shardwright.transforms.frame_proofs import Proof, must_wait, proofs_of, with_proven_frames
-from shardwright.transforms.loose_coordinates import SHAPES, check_coordinates, with_shapes_moved
-from shardwright.transforms.masks import MaskCache, MaskOutcome, open_mask_cache, prepare_masks
-from shardwright.transforms.memory import ImageMemory
+from shardwright.transforms.prepare.companions import CompanionPlan, prepare_companions, read_companions
+from shardwright.transforms.prepare.frame_proofs import Proof, must_wait, proofs_of, with_proven_frames
+from shardwright.transforms.prepare.loose_coordinates import SHAPES, check_coordinates, with_shapes_moved
+from shardwright.transforms.prepare.masks import MaskCache, MaskOutcome, open_mask_cache, prepare_masks
+from shardwright.transforms.shared.census import Census
+from shardwright.transforms.shared.chunks import Chunk
+from shardwright.transforms.shared.memory import ImageMemory
 
 _NO_MASK = 'images have no class mask, and got one in which every pixel is "ignore"'
 _NO_INSTANCE_MASK = 'objects in {} have a box and no mask; the reader\'s objects["has_mask"] tells which'

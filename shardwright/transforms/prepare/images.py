@@ -19,16 +19,20 @@ from shardwright.images.prepare import prepare_image
 from shardwright.images.recipe import BadImage, Recipe, codec_versions
 from shardwright.job import BuildStage, Job
 from shardwright.storage import Blob
-from shardwright.transforms import cache
-from shardwright.transforms.annotations import AnnotationPlan, fit_annotations, fit_waiting, plan_annotations
-from shardwright.transforms.cache import CacheEntry, CacheHit, PackWriter
-from shardwright.transforms.census import Census, TakeCensus
-from shardwright.transforms.chunks import Chunk, JobTransform
-from shardwright.transforms.frame_proofs import Proof
-from shardwright.transforms.grouping import Regroup, bucket_count, bucket_of, by_bucket
-from shardwright.transforms.memory import ImageMemory
-from shardwright.transforms.reading import read_each
-from shardwright.transforms.splits import check_splits
+from shardwright.transforms.prepare import cache
+from shardwright.transforms.prepare.annotations import (
+    AnnotationPlan,
+    fit_annotations,
+    fit_waiting,
+    plan_annotations,
+)
+from shardwright.transforms.prepare.cache import CacheEntry, CacheHit, PackWriter
+from shardwright.transforms.prepare.frame_proofs import Proof
+from shardwright.transforms.shared.census import Census, TakeCensus
+from shardwright.transforms.shared.chunks import Chunk, JobTransform
+from shardwright.transforms.shared.grouping import Regroup, bucket_count, bucket_of, by_bucket
+from shardwright.transforms.shared.memory import ImageMemory, read_each
+from shardwright.transforms.split.splits import check_splits
 
 # A runner may share batches out once and never move them, so each worker gets many.
 _BATCHES_PER_WORKER = 48

@@ -18,13 +18,13 @@ from shardwright.features import Feature
 from shardwright.job import Job
 from shardwright.options import Options
 from shardwright.sources.fields.roles import field_key
-from shardwright.transforms import shares, strata
-from shardwright.transforms.census import Census, TakeCensus
-from shardwright.transforms.chunks import Chunk, JobTransform
-from shardwright.transforms.earlier_splits import EarlierSplits
-from shardwright.transforms.grouping import NO_SAMPLES, Regroup, bucket_count, bucket_of
-from shardwright.transforms.strata import BucketCounts, SampleGroup, StrataPlan
-from shardwright.transforms.ties import (
+from shardwright.transforms.shared.census import Census, TakeCensus
+from shardwright.transforms.shared.chunks import Chunk, JobTransform
+from shardwright.transforms.shared.grouping import NO_SAMPLES, Regroup, bucket_count, bucket_of
+from shardwright.transforms.split import strata
+from shardwright.transforms.split.earlier_splits import EarlierSplits
+from shardwright.transforms.split.strata import BucketCounts, SampleGroup, StrataPlan
+from shardwright.transforms.split.ties import (
     FREE,
     HASH_BYTES,
     HashTable,
@@ -187,12 +187,12 @@ def _in_split(sample: Sample, split: str) -> Sample:
 
 def divide(chunk: Chunk, plan: SplitPlan, options: Options, afresh: bool = False) -> Chunk:
     split_shares = dict(options.splits)
-    counts = shares.rounded_counts(split_shares, 256**HASH_BYTES)
+    counts = strata.rounded_counts(split_shares, 256**HASH_BYTES)
     samples, result = _partition(chunk, options)
     for sample, placement in zip(samples, _placements(samples, plan, options)):
         split = _fixed_split(placement, options, afresh)
         if split is None:
-            split = shares.split_at(int.from_bytes(placement.leader), counts, split_shares)
+            split = strata.split_at(int.from_bytes(placement.leader), counts, split_shares)
         result.samples.append(_in_split(sample, split))
     return result
 

@@ -1,4 +1,4 @@
-"""The memory in which the workers of one machine decode images.
+"""The memory in which the workers of one machine read and decode images.
 
 The budget is cut into equal shares, and each share is a file's lock. So threads, processes and separate
 builds all take turns, and a worker that is killed gives its shares back.
@@ -6,22 +6,25 @@ builds all take turns, and a worker that is killed gives its shares back.
 
 import contextlib
 import fcntl
+import itertools
 import math
 import os
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from shardwright import storage
+from shardwright.batching import batches_by_size
 from shardwright.errors import BadAnnotation, OutOfMemoryError, StorageError
 from shardwright.images.recipe import BadImage
 from shardwright.job import Job
 from shardwright.machine import memory_limit
+from shardwright.storage import Blob
 
 _SHARES = 128
 _VERY_LARGE_BYTES = 500 * 10**6
@@ -106,3 +109,25 @@ def _locks_folder() -> Path:
     if folder.lstat().st_uid != os.getuid():
         raise StorageError(f"{folder} belongs to another user. Set TMPDIR to a folder of your own.")
     return folder
+
+
+# Local reads stay in the processor's cache. Remote ones need many requests in flight.
+_LOCAL_BYTES = 1 << 20
+_REMOTE_BYTES = 32 << 20
+
+
+def read_each(groups: Sequence[Sequence[Blob]]) -> Iterator[list[bytes | None]]:
+    """For each sample's group of blobs, their bytes. None is a missing file."""
+    is_remote = any(storage.is_url(blob.path) for group in groups for blob in group)
+    for batch in batches_by_size(groups, _total_length, _REMOTE_BYTES if is_remote else _LOCAL_BYTES):
+        blobs = [blob for group in batch for blob in group]
+        try:
+            contents = iter(storage.read_blobs(blobs))
+        except MemoryError:
+            raise out_of_memory(max(blobs, key=lambda blob: blob.length).path) from None
+        for group in batch:
+            yield list(itertools.islice(contents, len(group)))
+
+
+def _total_length(blobs: Sequence[Blob]) -> int:
+    return sum(blob.length for blob in blobs)

@@ -25,10 +25,9 @@ from shardwright.images.recipe import BadImage
 from shardwright.images.tiff_pages import refuse_stack
 from shardwright.limits import MAX_IMAGE_BYTES
 from shardwright.storage import Blob
-from shardwright.transforms import cache
-from shardwright.transforms.cache import CacheEntry, CacheHit, PackWriter
-from shardwright.transforms.memory import ImageMemory
-from shardwright.transforms.reading import read_each
+from shardwright.transforms.prepare import cache
+from shardwright.transforms.prepare.cache import CacheEntry, CacheHit, PackWriter
+from shardwright.transforms.shared.memory import ImageMemory, read_each
 
 # Raise it when a change to the mask code alters any byte, count or reason.
 _REVISION = 2

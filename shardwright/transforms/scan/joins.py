@@ -7,10 +7,10 @@ import apache_beam as beam
 
 from shardwright.dataset import layout
 from shardwright.dataset.sample import Note, NoteKind, Sample
-from shardwright.transforms.census import CountSplits
-from shardwright.transforms.chunks import Chunk
-from shardwright.transforms.grouping import Regroup, bucket_count, bucket_of, by_bucket
-from shardwright.transforms.order import order_key
+from shardwright.transforms.shared.census import CountSplits
+from shardwright.transforms.shared.chunks import Chunk
+from shardwright.transforms.shared.grouping import Regroup, bucket_count, bucket_of, by_bucket
+from shardwright.transforms.write.order import order_key
 
 
 def _source_name(sample: Sample) -> str:

@@ -12,7 +12,7 @@ from shardwright.errors import DataError
 from shardwright.features import Feature
 from shardwright.limits import MAX_CLASSES
 from shardwright.result import Preparation
-from shardwright.transforms.chunks import Chunk
+from shardwright.transforms.shared.chunks import Chunk
 
 _FIRST_REJECTS = 5
 

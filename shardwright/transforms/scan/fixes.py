@@ -19,10 +19,10 @@ from shardwright.features.segmentation import Segmentation
 from shardwright.job import Job
 from shardwright.like import EarlierVersion
 from shardwright.text import nearest, plural
-from shardwright.transforms.census import Census, TakeCensus
-from shardwright.transforms.chunks import Chunk, JobTransform
-from shardwright.transforms.class_lists import source_classes
-from shardwright.transforms.splits import DIVIDED
+from shardwright.transforms.shared.census import Census, TakeCensus
+from shardwright.transforms.shared.chunks import Chunk, JobTransform
+from shardwright.transforms.shared.class_lists import source_classes
+from shardwright.transforms.split.splits import DIVIDED
 
 _NAMED = 10
 _MASK_VALUE = re.compile(r"[0-9]+|#[0-9A-F]{6}")

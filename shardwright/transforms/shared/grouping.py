@@ -9,7 +9,7 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.dataset.sample import Sample
-from shardwright.transforms.chunks import Chunk, deserialise, serialise
+from shardwright.transforms.shared.chunks import Chunk, deserialise, serialise
 
 SAMPLES_PER_BUCKET = 25_000
 

@@ -9,8 +9,8 @@ import apache_beam as beam
 from shardwright.dataset.sample import Note, NoteKind, Sample
 from shardwright.errors import DataError
 from shardwright.job import Job
-from shardwright.transforms.chunks import Chunk, JobTransform
-from shardwright.transforms.grouping import Regroup, bucket_count, bucket_of, by_bucket
+from shardwright.transforms.shared.chunks import Chunk, JobTransform
+from shardwright.transforms.shared.grouping import Regroup, bucket_count, bucket_of, by_bucket
 
 _REPEATED = Note(
     NoteKind.COUNTED_WARNING,

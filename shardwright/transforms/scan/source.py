@@ -10,10 +10,10 @@ from shardwright.dataset.sample import Note, Reject, Sample
 from shardwright.job import Job
 from shardwright.limits import MAX_COMPANION_BYTES, MAX_IMAGE_BYTES
 from shardwright.sources.joined import JoinedSources
-from shardwright.transforms.chunks import Chunk, JobTransform
-from shardwright.transforms.fixes import ApplyFixes, has_fixes_to_check
-from shardwright.transforms.gather import GatherRows
-from shardwright.transforms.joins import JoinSources
+from shardwright.transforms.scan.fixes import ApplyFixes, has_fixes_to_check
+from shardwright.transforms.scan.gather import GatherRows
+from shardwright.transforms.scan.joins import JoinSources
+from shardwright.transforms.shared.chunks import Chunk, JobTransform
 
 _CHUNK_SIZE = 5000
 _NOTHING = b""  # A part and a task that give an empty chunk, so that even an empty source has one.

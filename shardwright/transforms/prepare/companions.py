@@ -14,9 +14,8 @@ from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.images.prepare import BYTES_PER_PIXEL
 from shardwright.images.recipe import BadImage
 from shardwright.images.strip import stripped
-from shardwright.transforms.frame_proofs import Proof, proven_frame
-from shardwright.transforms.memory import ImageMemory
-from shardwright.transforms.reading import read_each
+from shardwright.transforms.prepare.frame_proofs import Proof, proven_frame
+from shardwright.transforms.shared.memory import ImageMemory, read_each
 
 _TEXT = frozenset({"txt", "json", "jsonl", "xml", "csv", "tsv", "yaml", "yml", "md", "html", "caption"})
 _ONLY_METADATA = frozenset({"xmp", "exif", "iptc"})

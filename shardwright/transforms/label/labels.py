@@ -1,10 +1,12 @@
 """Label: set aside the samples whose labels cannot stand."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import apache_beam as beam
 
+from shardwright.dataset.layout import split_rank
 from shardwright.dataset.sample import NoteKind, Reject, Sample
 from shardwright.errors import DataError
 from shardwright.features import Feature
@@ -14,10 +16,10 @@ from shardwright.features.objects import Objects
 from shardwright.features.target import Target
 from shardwright.job import Job
 from shardwright.sources.request import NO_LABEL
-from shardwright.transforms import label_doubts
-from shardwright.transforms.census import Census, TakeCensus
-from shardwright.transforms.chunks import Chunk, JobTransform
-from shardwright.transforms.class_lists import allowed_classes
+from shardwright.transforms.label import doubts
+from shardwright.transforms.shared.census import Census, TakeCensus
+from shardwright.transforms.shared.chunks import Chunk, JobTransform
+from shardwright.transforms.shared.class_lists import allowed_classes
 
 
 class LabelRules(NamedTuple):
@@ -54,9 +56,9 @@ def check_labels(census: Census, job: Job) -> Census:
             if feature in (Label, Labels):
                 counts.update(of_split)
         if Label in tallied:
-            label_doubts.refuse_measurements(counts, min(fields), job.request)
+            doubts.refuse_measurements(counts, min(fields), job.request)
         if options.label_separator is None:
-            label_doubts.refuse_joined_tags(counts, min(fields), job.request)
+            doubts.refuse_joined_tags(counts, min(fields), job.request)
     return census
 
 
@@ -101,3 +103,23 @@ class AssignLabels(JobTransform):
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
         rules = chunks | TakeCensus() | beam.Map(check_labels, self.job) | beam.Map(label_rules, self.job)
         return chunks | beam.Map(assign_labels, beam.pvalue.AsSingleton(rules))
+
+
+def split_label_warnings(census: Census) -> Iterator[str]:
+    """One for each split that lacks what another is labelled with, or that shares no class with it."""
+    splits = sorted(census.split_sizes, key=split_rank)
+    supervised = {feature for feature, _ in census.tallies if feature.supervised}
+    for feature in sorted(supervised, key=lambda feature: feature.name):
+        labelled = [split for split in splits if (feature, split) in census.tallies]
+        for split in splits if labelled else ():
+            first = labelled[0]
+            if split not in labelled:
+                yield (
+                    f"no sample in {split} has its {feature.name}, though those in {first} do; "
+                    "if a file holds them, give it with --labels"
+                )
+            elif feature is Label and census.tallies[feature, first].keys().isdisjoint(
+                census.tallies[feature, split]
+            ):
+                example = min(census.tallies[feature, split])
+                yield f"{split} shares no class with {first}: it has others, such as {example!r}"

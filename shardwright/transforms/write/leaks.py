@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import apache_beam as beam
 
-from shardwright.transforms.chunks import Chunk
-from shardwright.transforms.grouping import bucket_of
+from shardwright.transforms.shared.chunks import Chunk
+from shardwright.transforms.shared.grouping import bucket_of
 
 _HASH_BYTES = 16
 _HASHES_PER_BUCKET = 250_000

@@ -7,7 +7,7 @@ import numpy as np
 from shardwright.dataset import index, manifest
 from shardwright.dataset.sample import Sample
 from shardwright.private import publishable_id
-from shardwright.transforms.ties import FREE, HashTable, as_array, hash_of, join_tables, ties_of
+from shardwright.transforms.split.ties import FREE, HashTable, as_array, hash_of, join_tables, ties_of
 
 
 class EarlierSplits:

@@ -1,0 +1,1 @@
+"""Label: judge the labels of the whole dataset. `labels.py` has the step."""

@@ -1,0 +1,1 @@
+"""What all steps share: the element that flows, the shuffle, and totals over the whole dataset."""

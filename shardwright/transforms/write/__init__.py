@@ -1,0 +1,1 @@
+"""Write: order the samples, check the whole, and fill the shards. Its steps: `plan.py`, `shards.py`."""
