@@ -42,6 +42,11 @@ class Preparation:
 class SplitCounts:
     num_samples: int
     class_counts: dict[str, int]
+    lacks: tuple[str, ...] = ()  # The features for which the split has no annotations, by name.
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "SplitCounts":
+        return cls(**document | {"lacks": tuple(document["lacks"])})
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class Overview:
     def from_json(cls, document: dict[str, Any]) -> "Overview":
         return cls(
             schema=Schema.from_json(document["schema"], document["classes"]),
-            splits={name: SplitCounts(**counts) for name, counts in document["splits"].items()},
+            splits={name: SplitCounts.from_json(counts) for name, counts in document["splits"].items()},
             num_rejected=document["num_rejected"],
             first_rejects=[Reject(*reject) for reject in document["first_rejects"]],
             preparation=Preparation.from_json(document["preparation"]),

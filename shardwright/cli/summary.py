@@ -63,6 +63,11 @@ def print_dataset(folder: str, manifest: Manifest, facts: Sequence[tuple[str, st
         [
             *facts,
             *annotation_facts(manifest.schema, class_counts),
+            *(
+                ("lacks", f"{name} has no {', '.join(split.lacks)}")
+                for name, split in manifest.splits.items()
+                if split.lacks
+            ),
             ("recipe", f"{recipe['format']}, {sized}"),
             ("rejected", rejected),
             ("digest", manifest.digest),

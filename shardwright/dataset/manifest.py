@@ -63,6 +63,17 @@ class Split:
     num_samples: int
     num_shards: int
     class_counts: dict[str, int]
+    lacks: tuple[str, ...] = ()  # The features for which the split has no annotations, by name.
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {"lacks": list(self.lacks)}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any], schema: Schema) -> "Split":
+        if "lacks" in document:
+            return cls(**document | {"lacks": tuple(document["lacks"])})
+        is_bare = schema.class_feature and not any(document["class_counts"].values())
+        return cls(**document, lacks=(schema.class_feature.name,) if schema.class_feature and is_bare else ())
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,7 @@ class Manifest:
             "codecs": dict(self.codecs),
             "classes": self.classes,
             "num_rejected": self.num_rejected,
-            "splits": {name: dataclasses.asdict(split) for name, split in self.splits.items()},
+            "splits": {name: split.to_json() for name, split in self.splits.items()},
             "shards": {
                 name: [dataclasses.asdict(shard) for shard in shards] for name, shards in self.shards.items()
             },
@@ -112,7 +123,9 @@ class Manifest:
     def from_json(cls, document: dict[str, Any]) -> "Manifest":
         fields = {field.name: document[field.name] for field in dataclasses.fields(cls)}
         fields["schema"] = Schema.from_json(document["schema"], document["classes"])
-        fields["splits"] = {name: Split(**split) for name, split in document["splits"].items()}
+        fields["splits"] = {
+            name: Split.from_json(split, fields["schema"]) for name, split in document["splits"].items()
+        }
         fields["shards"] = {
             name: [Shard.from_json(shard) for shard in shards] for name, shards in document["shards"].items()
         }

@@ -135,7 +135,7 @@ def _draft_manifest(job: Job, result: Result) -> Manifest:
         codecs=codecs,
         num_rejected=overview.num_rejected,
         splits={
-            name: Split(counts.num_samples, len(shards[name]), counts.class_counts)
+            name: Split(counts.num_samples, len(shards[name]), counts.class_counts, counts.lacks)
             for name, counts in overview.splits.items()
         },
         shards=shards,
