@@ -27,8 +27,10 @@ from shardwright.sources.files import meanings, names
 from shardwright.sources.files.bundles import companion_suffixes
 from shardwright.sources.files.layout import layout_of
 from shardwright.sources.files.listing import Listing, Tree, Unused
+from shardwright.sources.files.meanings import FolderRole
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.files.text import TextFile, decode_loosely
+from shardwright.sources.paired.mask_search import look_like_masks
 from shardwright.sources.plan import Fact, Found, LabelOrigin, Plan
 from shardwright.sources.request import Request, build_command, choices, some
 from shardwright.text import plural, printable
@@ -115,6 +117,8 @@ def _refuse_packed_annotations(first: Sequence[FirstSample], request: Request) -
         is_flagged = not {name, extension, extension.removeprefix("companion.")}.isdisjoint(request.companion)
         if is_flagged or 2 * len(contents) <= len(first) or _are_plain(extension, contents):
             continue
+        if names.is_image(extension) and not _may_be_masks(name, contents):
+            continue
         commands = {
             "store them as they are": build_command(request, companion=(*request.companion, extension))
         }
@@ -124,6 +128,11 @@ def _refuse_packed_annotations(first: Sequence[FirstSample], request: Request) -
             f"the images of {printable(request.path)} have no labels, and each has a file {extension} that "
             f"may annotate it.{choices(commands)}"
         )
+
+
+def _may_be_masks(name: str, contents: Sequence[bytes]) -> bool:
+    is_named_so = meanings.role_of(name) in (FolderRole.MASKS, FolderRole.ANNOTATIONS)
+    return is_named_so or look_like_masks({str(number): data for number, data in enumerate(contents)})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -54,7 +54,7 @@ def test_a_rarer_image_with_a_common_ones_stem_is_its_companion(tmp_path):
     assert samples(tmp_path / "raw") == expected
     assert samples(tmp_path / "a.tar") == {f"a.tar/{name}": ends for name, ends in expected.items()}
     put(tmp_path / "raw/2.pgm", PPM)
-    assert samples(tmp_path / "raw", companions=("pgm",))["2.ppm"] == ["pgm", "txt"]
+    assert samples(tmp_path / "raw", companion=("pgm",))["2.ppm"] == ["pgm", "txt"]
 
 
 def test_icons_and_artwork_are_samples_only_where_there_are_no_others(tmp_path):

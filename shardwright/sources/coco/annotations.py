@@ -19,7 +19,7 @@ from shardwright.features.spatial.rows import ObjectRow, pack_objects
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.limits import MAX_CLASSES
 from shardwright.sources.coco.files import CocoContent, CocoFile, id_key
-from shardwright.sources.coco.gathering import Mention
+from shardwright.sources.coco.groups import Mention
 from shardwright.sources.fields.boxes import around_turned
 from shardwright.sources.plan import Fact
 from shardwright.text import shorten

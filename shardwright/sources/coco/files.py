@@ -152,7 +152,9 @@ def find_files(survey: Survey) -> CocoSearch:
         return CocoSearch(files, survey.image_folders() if files else [])
 
     opened: dict[str, CocoFile | None] = {}
-    if not any(_open_all(survey, _likely_in_folder(_seen_json(tree, seen)), opened) for seen in survey.seen):
+    if not any(
+        _open_all(survey, _likely_in_folder(_seen_json(survey, seen)), opened) for seen in survey.seen
+    ):
         return CocoSearch([], [])
     # The survey saw only a sample, and a file that it missed would be images lost. So all is listed now.
     json_by_folder: dict[str, dict[str, int]] = {}
@@ -183,12 +185,9 @@ def _open_named(survey: Survey, named: list[LabelFile]) -> list[CocoFile]:
     return files
 
 
-def _seen_json(tree: Tree, seen: SeenFolder) -> dict[str, int]:
-    folder = seen.folder
-    entries = [seen.listing.files[name] for name in seen.others]
-    if not seen.is_complete and "/" not in folder.path:
-        entries += tree.files_among([folder.path_of(f"{stem}.json") for stem in _USUAL_STEMS]).values()
-    return _json_sizes(tree, folder.path, entries)
+def _seen_json(survey: Survey, seen: SeenFolder) -> dict[str, int]:
+    usual_names = [] if "/" in seen.folder.path else [f"{stem}.json" for stem in _USUAL_STEMS]
+    return _json_sizes(survey.tree, seen.folder.path, survey.files_in(seen, usual_names).values())
 
 
 def _json_sizes(tree: Tree, folder: str, entries: Iterable[storage.Entry]) -> dict[str, int]:

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.dataset.sample import Note, NoteKind
-from shardwright.errors import BadRow, DataError, UsageError
+from shardwright.errors import BadRow, UsageError
 from shardwright.sources.containers.parquet_layout import partition_fields
 from shardwright.sources.fields import objects, roles
-from shardwright.sources.fields.labels import refuse_missing_labels, settle_labels
-from shardwright.sources.fields.roles import Role, Roles
+from shardwright.sources.fields.roles import Role
+from shardwright.sources.fields.study import study_packed_fields
 from shardwright.sources.fields.values import as_list
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.shards import ShardFile
@@ -104,9 +104,6 @@ class ParquetStudy:
         ignores_ids = request.id_field == FILE_AND_ROW
         if ignores_ids:
             request = dataclasses.replace(request, id_field=None)
-        roles.check_flags(self.fields, request, where, [Role.ID, Role.LABEL, Role.SPLIT])
-        if not has_splits:
-            request = roles.with_split_field(request, records)
         candidates = [roles.named(images, ["image"]), roles.named(images, _IMAGE_NAMES), images]
         image = roles.choose_field(Role.IMAGE, files, request, where, candidates)
         if image is None:
@@ -117,15 +114,16 @@ class ParquetStudy:
         self.image = image
 
         typed = [field for field in self.fields if field in self.class_names]
-        if request.wants_labels and not request.label_field and not request.multi_label:
-            request = dataclasses.replace(request, multi_label=self._label(request, typed, lists) in lists)
-        elif set(roles.named_by_flag(typed, request.label_field or "")) & set(lists):
-            request = dataclasses.replace(request, multi_label=True)
-        request = settle_labels(request, [dict.fromkeys(self.fields), *records])
-        if self._label(request, typed, lists) in typed:  # Its classes may be named 0 and 1.
-            request = dataclasses.replace(request, multi_hot_width=0)
+        request, self.roles = study_packed_fields(
+            request,
+            records,
+            where,
+            names=self.fields,
+            declared=typed,
+            declared_lists=lists,
+            has_splits=has_splits,
+        )
         self.request = request
-        self.roles = self._roles(request, typed, lists, where)
         if ignores_ids:
             self.roles = self.roles._replace(id=None)
         self.paths_are_ids = not ignores_ids and not self.roles.id and _are_paths_unique(samples, image)
@@ -136,8 +134,6 @@ class ParquetStudy:
         self.captions = caption if _are_texts(records, caption) else None
 
         self.notes = [*self.roles.notes(), Note(NoteKind.FIELD, shorten(image), Role.IMAGE)]
-        if not self.roles.has_labels:
-            refuse_missing_labels(request, self.fields, where)
 
     def _records(self, samples: Sequence[ParquetSample], card_names: ClassNames) -> list[dict[str, Any]]:
         records = []
@@ -147,26 +143,6 @@ class ParquetStudy:
                 with contextlib.suppress(BadRow):
                     records.append(fields_of(row, sample.columns.files, class_names, sample.shard.relative))
         return records
-
-    def _label(self, request: Request, typed: list[str], lists: list[str]) -> str | None:
-        """The `ClassLabel` that is the label, if one is."""
-        with contextlib.suppress(DataError):
-            label = self._roles(request, typed, lists, "").label
-            return label if label in typed else None
-        return None
-
-    def _roles(self, request: Request, typed: list[str], lists: list[str], where: str) -> Roles:
-        """A `ClassLabel` with a usual name wins over other columns, and one with any name serves at need."""
-        usual = roles.USUAL_NAMES[Role.LABEL]
-        fields = self.fields
-        if request.label_field is None and roles.named(typed, usual):
-            rivals = [field for field in roles.named(fields, usual) if field not in typed]
-            fields = [field for field in fields if field not in rivals]
-        free = [field for field in typed if not roles.named([field], roles.USUAL_NAMES[Role.SPLIT])]
-        preferred = [field for field in free if (field in lists) == request.multi_label]
-        return roles.choose_roles(
-            fields, request, where, has_image_path=False, other_labels=preferred or free
-        )
 
 
 def _all_class_names(samples: Sequence[ParquetSample]) -> dict[str, tuple[str, ...]]:

@@ -260,3 +260,21 @@ def mask_folders(image_folders: Iterable[str]) -> set[str]:
             masks = {name for name in masks if others and not _ALSO_THINGS.fullmatch(name)}
         found |= {posixpath.join(parent, name) for name in masks}
     return found
+
+
+def splits_of_folders(folders: Collection[str]) -> dict[str, str | None]:
+    """The outermost name that speaks of a split decides, but one above all the images is the last resort."""
+    children = defaultdict(set)
+    for folder in folders:
+        steps = folder.split("/")
+        for depth, name in enumerate(steps):
+            children[tuple(steps[:depth])].add(name)
+    among = {above: meanings.splits_among(inner) for above, inner in children.items()}
+    shared = posixpath.commonpath(list(folders)) if folders else ""
+    num_shared = shared.count("/") + 1 if shared else 0
+    found = {}
+    for folder in folders:
+        steps = folder.split("/")
+        splits = [among[tuple(steps[:depth])].get(name) for depth, name in enumerate(steps)]
+        found[folder] = next(filter(None, [*splits[num_shared:], *reversed(splits[:num_shared])]), None)
+    return found

@@ -3,7 +3,7 @@
 import itertools
 import posixpath
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -20,6 +20,7 @@ from shardwright.sources.files.layout import FolderLayout, layout_of
 from shardwright.sources.files.listing import Folder, Listing, Tree
 from shardwright.sources.files.text import TextFile
 from shardwright.sources.request import Request
+from shardwright.storage import Entry
 from shardwright.text import printable
 
 T = TypeVar("T")
@@ -129,6 +130,18 @@ class Survey:
     def other_files(self) -> list[str]:
         """The paths of the files seen that belong to no image."""
         return [seen.folder.path_of(name) for seen in self.seen for name in seen.others]
+
+    def files_in(self, seen: SeenFolder, usual_names: Collection[str]) -> dict[str, Entry]:
+        """A folder's files that belong to no image, by path. Past the survey's bounds, the usual ones."""
+        found = {name.lower(): seen.listing.files[name] for name in seen.others}
+        files = {seen.folder.path_of(name): seen.listing.files[name] for name in seen.others}
+        if not seen.is_complete:
+            spellings = [form for name in usual_names for form in (name, name.capitalize(), name.upper())]
+            for path, entry in self.tree.files_among(list(map(seen.folder.path_of, spellings))).items():
+                # A file system that ignores case answers to every spelling.
+                if found.setdefault(entry.name.lower(), entry) is entry:
+                    files[path] = entry
+        return files
 
     def wrapper(self) -> str:
         """The innermost folder that holds all of SOURCE but for a README or the like, or "" if none does."""

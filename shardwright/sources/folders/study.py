@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from shardwright.dataset.sample import Note, warning
 from shardwright.errors import BadRow
 from shardwright.sources.fields import roles
-from shardwright.sources.fields.labels import settle_labels
 from shardwright.sources.fields.roles import Roles, fields_in
 from shardwright.sources.fields.rows import RowReader
+from shardwright.sources.fields.study import study_fields
 from shardwright.sources.files import locate, meanings, names
 from shardwright.sources.files.finder import ImageFinder
 from shardwright.sources.files.layout import FolderLayout, layout_of, layout_without_classes, mask_folders
@@ -75,15 +75,18 @@ def study_folders(survey: Survey) -> FolderStudy | None:
     if (detached * 2 > len(sampled) or not folders) and layout_of(sidecar_folders).has_splits:
         folders = sidecar_folders
     layout = layout_of(folders)
-    settled = settle_labels(request, [sidecar.record for sidecar in sampled], may_guess=True)
-    # In class folders, fields of 0 and 1 are labels only if a flag names them.
-    if request.label_field is not None or not (layout.has_classes and settled.label_columns):
-        request = settled
-    sidecars_give_labels = bool(request.label_columns) or _do_sidecars_give_labels(survey, sampled, layout)
     records = [sidecar.record for sidecar in sampled]
-    if not layout.has_splits:
-        request = roles.with_split_field(request, records)
-    chosen = [RowReader(request).roles(record, printable(request.path)) for record in records]
+    fields = study_fields(
+        request,
+        records,
+        printable(request.path),
+        has_image_path=True,
+        has_splits=layout.has_splits,
+        may_guess=not layout.has_classes,  # There, fields of 0 and 1 are labels only if a flag says so.
+        each_record=True,
+    )
+    request, chosen = fields
+    sidecars_give_labels = bool(request.label_columns) or _do_sidecars_give_labels(survey, sampled, layout)
     sidecars_give_splits = bool(sampled) and all(item.split for item in chosen)
     label_folders = folders_with_labels(pattern, kept) if pattern else set()
     if sidecars_give_labels or pattern or detached or not request.wants_labels:
@@ -109,9 +112,8 @@ def study_folders(survey: Survey) -> FolderStudy | None:
         has_split_field=any(item.split for item in chosen),
     )
     is_labelled = sidecars_give_labels or layout.has_classes or pattern is not None
-    field_notes = sorted({note for item in chosen for note in item.notes()})
     has_fields = sidecars_give_labels or any(item.targets or item.objects for item in chosen)
-    return FolderStudy(reader, is_labelled, folders, has_fields, field_notes)
+    return FolderStudy(reader, is_labelled, folders, has_fields, fields.notes)
 
 
 def _mask_folders_to_leave_out(survey: Survey) -> frozenset[str]:

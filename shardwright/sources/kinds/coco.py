@@ -12,8 +12,7 @@ from shardwright.errors import BadAnnotation, DataError
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.sources.coco.annotations import Categories, ImageReader
 from shardwright.sources.coco.files import CocoContent, CocoSearch, find_files, image_name, named_files
-from shardwright.sources.coco.gathering import GatheredImage, gather
-from shardwright.sources.coco.groups import FileGroup, Grouping, group_files
+from shardwright.sources.coco.groups import FileGroup, GatheredImage, Grouping, gather, group_files
 from shardwright.sources.files import locate, meanings, names
 from shardwright.sources.files.finder import ImageFinder, ImageName
 from shardwright.sources.files.layout import layout_of

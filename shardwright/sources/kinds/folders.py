@@ -1,4 +1,4 @@
-"""Images in class folders, or with no labels at all."""
+"""Images in class folders, with JSON sidecars, or with no labels at all."""
 
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.folders.doubts import refuse_doubtful_classes
@@ -40,3 +40,20 @@ def _reason(reader: FolderReader) -> str:
         return "it holds images, and no labels were taken from it"
     inside = f", inside {reader.layout.wrapper!r}" if reader.layout.wrapper else ""
     return f"the images lie in folders that can be classes{inside}"
+
+
+class Sidecars(FolderKind):
+    name = "sidecars"
+    looks_for = "JSON sidecars"
+    best_rank = Rank.SIDECARS
+
+    @classmethod
+    def probe(cls, survey: Survey) -> Claim | None:
+        study = survey.once(study_folders)
+        if study is None or not study.goes_by_sidecars:
+            return None
+        return Claim(Rank.SIDECARS, "JSON files describe the images one by one", study)
+
+    @classmethod
+    def plan(cls, survey: Survey, claim: Claim) -> Plan:
+        return cls.plan_as("images with JSON sidecars", survey, claim.findings)

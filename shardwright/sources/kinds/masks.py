@@ -2,7 +2,7 @@
 
 from shardwright.dataset.sample import warning
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.paired import evidence, labels
+from shardwright.sources.paired import evidence
 from shardwright.sources.paired.mask_meaning import open_masks
 from shardwright.sources.paired.mask_search import MaskEvidence, find_masks
 from shardwright.sources.paired.source import PairedKind
@@ -26,9 +26,9 @@ class Masks(PairedKind):
     @classmethod
     def plan(cls, survey: Survey, claim: Claim) -> Plan:
         found: MaskEvidence = claim.findings
-        labels.refuse_labelled_lists(survey, {"build the masks": cls.name})
+        evidence.refuse_labelled_lists(survey, {"build the masks": cls.name})
         masks = open_masks(survey, found)
-        command = labels.labels_in_paths(survey, found.pairs, cls.name)
+        command = evidence.labels_in_paths(survey, found.pairs, cls.name)
         notes = (
             [warning("The images' paths were not taken for labels." + choices(command))] if command else []
         )

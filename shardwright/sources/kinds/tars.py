@@ -33,9 +33,10 @@ from shardwright.sources.containers.tar_members import (
     key_of,
 )
 from shardwright.sources.fields import roles
-from shardwright.sources.fields.labels import refuse_missing_labels, settle_labels
+from shardwright.sources.fields.labels import refuse_missing_labels
 from shardwright.sources.fields.objects import settle_objects
 from shardwright.sources.fields.rows import SPLIT_OVERRULED, Row, make_sample
+from shardwright.sources.fields.study import study_fields
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.bundles import Suffixes, companion_suffixes
 from shardwright.sources.files.listing import TASK_SIZE, Unused
@@ -106,7 +107,11 @@ class TarShards(Container):
         fields = roles.fields_in(seen.records + records)
         roles.check_flags([*fields, "cls"] if seen.has_cls else fields, request, f"the JSON of {where}")
         has_flag = request.label_field is not None
-        request = (settle_labels if has_flag or not seen.has_cls else settle_objects)(request, records)
+        if seen.has_cls and not has_flag:
+            request = settle_objects(request, records)
+        else:
+            has_splits = any(map(split_of_shard, shards.known))
+            request, _ = study_fields(request, records, where, has_splits=has_splits, each_record=True)
         has_label_names = not has_flag and bool(roles.named(fields, [roles.LABEL_NAME]))
         takes_cls = seen.has_cls and not has_label_names and flag_allows_cls(request)
         classes, facts = class_list(shards, request) if takes_cls else (None, [])

@@ -12,8 +12,8 @@ from shardwright.sources.containers.examples import Content, DecodedRecord, Feat
 from shardwright.sources.containers.records import RecordFiles, first_examples, is_tfrecord_name
 from shardwright.sources.containers.source import claim_shards, class_list, origin_of, split_facts
 from shardwright.sources.fields import roles
-from shardwright.sources.fields.labels import refuse_missing_labels, settle_labels
 from shardwright.sources.fields.roles import Role, Roles
+from shardwright.sources.fields.study import study_packed_fields
 from shardwright.sources.files import meanings
 from shardwright.sources.files.shards import ShardFile, ShardSet, split_of_shard
 from shardwright.sources.files.survey import Survey
@@ -45,11 +45,11 @@ class TfRecordFiles(RecordFiles):
         records = first_examples(shards)
         where = printable(shards.first_path)
         seen = roles.fields_in(sorted(features) for features in records)
-        roles.check_flags(seen, request, where)
-        if _SLIM_LABEL not in seen or request.label_field is not None:
-            request = settle_labels(request, list(map(examples.plain_fields, records)))
+        roles.check_flags(seen, request, where, [Role.IMAGE])
         slim = [_SLIM_LABEL] if _SLIM_LABEL in seen else []
-        found = roles.choose_roles(seen, request, where, has_image_path=False, other_labels=slim)
+        request, found = study_packed_fields(
+            request, list(map(examples.plain_fields, records)), where, declared=slim
+        )
         by_content = [
             field for field in seen if any(examples.is_image(each.get(field, ())) for each in records)
         ]
@@ -62,8 +62,6 @@ class TfRecordFiles(RecordFiles):
                 f"'image/encoded'. The features are {roles.listed(seen)}. Choose one with --image-field."
             )
         found = found._replace(image=image)
-        if not found.has_labels:
-            refuse_missing_labels(request, seen, where)
 
         notes: list[Fact | Note] = [*found.notes()]
         if not found.split:

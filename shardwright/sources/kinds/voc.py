@@ -20,7 +20,7 @@ from shardwright.sources.fields.boxes import around_turned
 from shardwright.sources.files import locate, names
 from shardwright.sources.files.pairs import TreeFile
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.paired import evidence, labels
+from shardwright.sources.paired import evidence
 from shardwright.sources.paired.evidence import ObjectEvidence, ObjectFormat, read_small_files
 from shardwright.sources.paired.mask_files import role_folder
 from shardwright.sources.paired.mask_meaning import open_masks
@@ -96,12 +96,12 @@ class Voc(PairedKind):
     def plan(cls, survey: Survey, claim: Claim) -> Plan:
         boxes, found = claim.findings
         if boxes:
-            labels.refuse_objects_in_class_folders(survey, boxes, cls.name)
+            evidence.refuse_objects_in_class_folders(survey, boxes, cls.name)
         if claim.rank is not Rank.TELLTALE:
             readings = {"build the masks": "masks"} if found else {}
             if boxes:
                 readings["build the boxes, with any masks"] = cls.name
-            labels.refuse_labelled_lists(survey, readings)
+            evidence.refuse_labelled_lists(survey, readings)
         masks = open_masks(survey, found, _challenge_classes(survey, found)) if found else None
         facts = [Fact("labels", f"files such as {printable(boxes.files[0].name)}")] if boxes else []
         object_format = VocFormat(survey.request.encoding) if boxes else None

@@ -14,8 +14,7 @@ from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.sources.files import text
 from shardwright.sources.files.survey import SourceForm, Survey
 from shardwright.sources.paired import evidence, yolo_config
-from shardwright.sources.paired.evidence import ObjectEvidence, ObjectFormat
-from shardwright.sources.paired.labels import refuse_objects_in_class_folders
+from shardwright.sources.paired.evidence import ObjectEvidence, ObjectFormat, refuse_objects_in_class_folders
 from shardwright.sources.paired.source import PairedKind
 from shardwright.sources.paired.splits import SplitPart
 from shardwright.sources.paired.yolo_config import YoloConfig

@@ -1,13 +1,20 @@
 """What the values of a source's masks stand for: by `--mask-classes`, a list beside them, or themselves."""
 
 import contextlib
+import csv
 import posixpath
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from shardwright import storage
-from shardwright.errors import DataError, UsageError
-from shardwright.features.spatial.mask_classes import BACKGROUND_NAMES, MaskReading, parse_mask_classes
+from shardwright.errors import BadRow, DataError, UsageError
+from shardwright.features.spatial.mask_classes import (
+    BACKGROUND_NAMES,
+    IGNORE,
+    MaskReading,
+    parse_mask_classes,
+)
 from shardwright.features.spatial.mask_pixels import decode_mask, distinct_values
 from shardwright.features.spatial.mask_reading import BINARY, blur_fault, choose_reading
 from shardwright.images.recipe import BadImage
@@ -15,11 +22,11 @@ from shardwright.limits import MAX_ROW_BYTES
 from shardwright.sources.files import text
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.files.text import TextFile
-from shardwright.sources.paired import mask_lists
 from shardwright.sources.paired.evidence import read_small_files, seen_files
 from shardwright.sources.paired.mask_files import MaskFinder
 from shardwright.sources.paired.mask_search import MaskEvidence
-from shardwright.sources.parse.classes import refuse_blank_lines
+from shardwright.sources.parse import strict_json
+from shardwright.sources.parse.classes import distinct, refuse_blank_lines
 from shardwright.sources.plan import Fact
 from shardwright.sources.request import NO_MASKS, build_command, choices
 from shardwright.text import printable
@@ -28,6 +35,23 @@ _LARGEST_LIST = 1 << 20
 _MOST_LISTS = 32
 _DARKEST_GREY = 32
 _GROUND_NAMES = ("bg", "unlabeled", "unlabelled", "void", "none")
+_USUAL_NAME = re.compile(
+    r"_?(classes|class_?names|class_dict|class_id_to_name|id2label|labels|label_?map|label_colou?rs"
+    r"|codes|meta)"
+    r"\.(txt|csv|json)",
+    re.IGNORECASE,
+)
+_NAME = r"(?P<name>\S.*?)"
+_RGB = r"(?P<red>[0-9]{1,3})[\s,]+(?P<green>[0-9]{1,3})[\s,]+(?P<blue>[0-9]{1,3})"
+_COLOUR_LINES = [
+    re.compile(rf"{_NAME}:{_RGB}(:.*)?"),  # CVAT's labelmap.txt.
+    re.compile(rf"{_NAME}\s*,\s*{_RGB}"),  # CamVid's class_dict.csv.
+    re.compile(rf"{_RGB}\s+{_NAME}"),  # CamVid's label_colors.txt.
+]
+_HEADER = re.compile(r"#(?![0-9a-f]{6}\b).*|name\s*,\s*r\b.*|pixel value\s*,.*|__ignore__", re.IGNORECASE)
+_VALUE = re.compile(r"[0-9]{1,4}")
+_NO_CLASS = re.compile(r"_*(void|ignored?|unlabell?ed|ambiguous|border)\b.*|__ignore__", re.IGNORECASE)
+_HEX_COLOUR = re.compile(r"#[0-9a-fA-F]{6}")
 
 
 class ClassMasks(NamedTuple):
@@ -142,7 +166,7 @@ def _read_flagged_list(file: TextFile) -> MaskReading:
             f"{printable(path)} is past the limit of {MAX_ROW_BYTES >> 20} MiB. Give a shorter list."
         )
     content = file.read()
-    return mask_lists.parse_saved_list(content) or parse_mask_classes(content, printable(path))
+    return parse_saved_list(content) or parse_mask_classes(content, printable(path))
 
 
 def _refuse_ignored_objects(path: str, listed: MaskReading, sampled: Mapping[str, bytes]) -> None:
@@ -157,14 +181,14 @@ def _refuse_ignored_objects(path: str, listed: MaskReading, sampled: Mapping[str
 
 
 def _saved_lists(survey: Survey) -> list[_SavedList]:
-    files = [file for file in seen_files(survey).others if mask_lists.may_list_mask_classes(file.name)]
+    files = [file for file in seen_files(survey).others if may_list_mask_classes(file.name)]
     files = sorted(files, key=lambda file: file.name.count("/"))[:_MOST_LISTS]
     found = []
     for file, data in zip(files, read_small_files(files, _LARGEST_LIST)):
         content = text.decode(data, survey.request.encoding, file.name) if isinstance(data, bytes) else ""
-        if reading := mask_lists.parse_saved_list(content):
+        if reading := parse_saved_list(content):
             found.append(_SavedList(file.name, reading, has_values=True))
-        elif file.name.endswith(".txt") and (reading := mask_lists.parse_bare_names(content)):
+        elif file.name.endswith(".txt") and (reading := parse_bare_names(content)):
             refuse_blank_lines([line.strip() for line in content.rstrip().splitlines()], file.name)
             found.append(_SavedList(file.name, reading, has_values=False))
     return [saved for saved in found if saved.reading.classes]
@@ -202,3 +226,79 @@ def _values_in(sampled: Mapping[str, bytes], reading: MaskReading) -> dict[str, 
             mask = decode_mask(data)
             found[name] = set(distinct_values(mask.colours() if reading.by_colour else mask.values))
     return found
+
+
+def may_list_mask_classes(path: str) -> bool:
+    return _USUAL_NAME.fullmatch(posixpath.basename(path)) is not None
+
+
+def parse_saved_list(content: str) -> MaskReading | None:
+    """A list that gives each class's value or colour."""
+    parsers: list[Callable[[str], MaskReading | None]] = [_from_json, _from_colour_lines, _from_value_lines]
+    reading = next(filter(None, (parse(content) for parse in parsers)), None)
+    if not reading or not all(_is_a_name(name) for _, name in reading.names):
+        return None
+    if not reading.by_colour and _NO_CLASS.fullmatch(dict(reading.names).get(255, "")):
+        return MaskReading.of_values(dict(reading.names) | {255: IGNORE})
+    return reading
+
+
+def parse_bare_names(content: str) -> MaskReading | None:
+    """A name on each line, taken to be in the order of the values."""
+    lines = _lines(content)
+    if not lines or any(re.search(r"[,;:\t{\[]|\.\w{3,4}\b", line) for line in lines):
+        return None
+    return MaskReading.of_values(dict(enumerate(distinct(lines))))
+
+
+def _is_a_name(name: str) -> bool:
+    return len(name.splitlines()) == 1
+
+
+def _lines(content: str) -> list[str]:
+    lines = (line.strip() for line in content.splitlines())
+    return [line for line in lines if line and len(line) < 1000 and not _HEADER.fullmatch(line)]
+
+
+def _from_json(content: str) -> MaskReading | None:
+    """`{"0": "road"}`, or Supervisely's `{"classes": [{"title": "road", "color": "#804080"}]}`."""
+    try:
+        fields = strict_json.loads(content)
+    except BadRow:
+        return None
+    if not isinstance(fields, dict) or not fields:
+        return None
+    if all(_VALUE.fullmatch(key) and isinstance(name, str) for key, name in fields.items()):
+        return MaskReading.of_values({int(key): fields[key] for key in sorted(fields, key=int)})
+    entries = fields.get("classes")
+    if not isinstance(entries, list) or not entries:
+        return None
+    names = {}
+    for entry in entries:
+        if not isinstance(entry, dict) or not _HEX_COLOUR.fullmatch(str(entry.get("color"))):
+            return None
+        names[int(entry["color"][1:], 16)] = str(entry.get("title", ""))
+    return MaskReading.of_colours(names)
+
+
+def _from_colour_lines(content: str) -> MaskReading | None:
+    lines = _lines(content)
+    for form in _COLOUR_LINES:
+        found = [match for line in lines if (match := form.fullmatch(line))]
+        if lines and len(found) == len(lines):
+            names = {_colour_of(match): match["name"].strip('"') for match in found}
+            return MaskReading.of_colours(names) if len(names) == len(lines) else None
+    return None
+
+
+def _colour_of(match: re.Match[str]) -> int:
+    return int(match["red"]) << 16 | int(match["green"]) << 8 | int(match["blue"])
+
+
+def _from_value_lines(content: str) -> MaskReading | None:
+    """As for `--mask-classes`. Roboflow's `_classes.csv` has such lines under a header."""
+    rows = csv.reader(_lines(content), skipinitialspace=True)
+    try:
+        return parse_mask_classes("\n".join(",".join(row) for row in rows), "")
+    except (DataError, csv.Error):
+        return None

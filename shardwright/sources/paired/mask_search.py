@@ -173,7 +173,7 @@ def _folders_of_unnamed_masks(unannotated: list[TreeFile], files: TreeFiles) -> 
         finder = MasksInNamedFolders(name)
         images = [image for image in files.images if _says_images(image.folder)]
         pairs = finder.match(DividedPictures(images, pictures)).files
-        if pairs and _look_like_masks(_evidence(finder, pairs, pictures).sampled):
+        if pairs and look_like_masks(_evidence(finder, pairs, pictures).sampled):
             found.append(name)
     return found
 
@@ -184,7 +184,7 @@ def _is_convincing(found: MaskEvidence, images: list[TreeFile], annotated: set[s
     with_masks = {image.folder for image in images if image.name in annotated}
     if any(map(_says_images, with_masks or folders)):
         return True
-    return with_masks == folders and _look_like_masks(found.sampled)
+    return with_masks == folders and look_like_masks(found.sampled)
 
 
 def _says_images(folder: str) -> bool:
@@ -205,7 +205,7 @@ def _beside_images(survey: Survey, files: TreeFiles) -> MaskEvidence | None:
     found = _evidence(finder, pairs, pictures.masks)
     # `1.mask.png` is the form of a companion, which `--companion` is for.
     is_usual = 2 * len(pairs) > len(pictures.images) and ".mask." not in found.example.name.lower()
-    return found if is_asked or (is_usual and _look_like_masks(found.sampled)) else None
+    return found if is_asked or (is_usual and look_like_masks(found.sampled)) else None
 
 
 def _evidence(finder: MaskFinder, pairs: dict[str, TreeFile], masks: list[TreeFile]) -> MaskEvidence:
@@ -218,7 +218,7 @@ def _evidence(finder: MaskFinder, pairs: dict[str, TreeFile], masks: list[TreeFi
     return MaskEvidence(finder, pairs, sampled, masks[0], rival_endings=endings)
 
 
-def _look_like_masks(sampled: dict[str, bytes]) -> bool:
+def look_like_masks(sampled: dict[str, bytes]) -> bool:
     """Most are regions of flat colour, and some have more than one."""
     counts = []
     for data in sampled.values():

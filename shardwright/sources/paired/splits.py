@@ -4,7 +4,7 @@ import glob
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from shardwright.dataset import layout
@@ -13,9 +13,10 @@ from shardwright.dataset.sample import Note, Reject
 from shardwright.errors import DataError
 from shardwright.sources.files import locate, meanings, names
 from shardwright.sources.files.finder import ImageIndex
+from shardwright.sources.files.layout import splits_of_folders
 from shardwright.sources.files.listing import Tree
 from shardwright.sources.files.meanings import TRAIN, TRAIN_AND_VAL
-from shardwright.sources.files.pairs import TreeFile, common_folder, is_under, paired_role
+from shardwright.sources.files.pairs import TreeFile, is_under, paired_role
 from shardwright.sources.files.text import TextFile
 from shardwright.sources.plan import counted
 from shardwright.sources.request import Request, build_command, choices
@@ -99,7 +100,7 @@ def assign_splits(
                 text = f"images are named for both {splits[name]} and {split}, and are only in {splits[name]}"
                 notes[counted(text)] += 1
 
-    by_folder = _splits_of_folders({image.folder for image in images})
+    by_folder = splits_of_folders({image.folder for image in images})
     has_split_folders = any(split and layout.usual_split(split) != TRAIN for split in by_folder.values())
     taken_in = {
         folder: {split for scope, named in named_splits.items() if is_under(folder, scope) for split in named}
@@ -116,24 +117,6 @@ def assign_splits(
         if own is None and (taken or has_split_folders):
             notes[counted("images are in none of the source's splits, and were put in train")] += 1
     return SplitAssignment(splits, notes, absent)
-
-
-def _splits_of_folders(folders: Collection[str]) -> dict[str, str | None]:
-    """The outermost name that speaks of a split decides, but one above all the images is the last resort."""
-    children = defaultdict(set)
-    for folder in folders:
-        steps = folder.split("/")
-        for depth, name in enumerate(steps):
-            children[tuple(steps[:depth])].add(name)
-    among = {above: meanings.splits_among(inner) for above, inner in children.items()}
-    shared = common_folder(folders)
-    num_shared = shared.count("/") + 1 if shared else 0
-    found = {}
-    for folder in folders:
-        steps = folder.split("/")
-        splits = [among[tuple(steps[:depth])].get(name) for depth, name in enumerate(steps)]
-        found[folder] = next(filter(None, [*splits[num_shared:], *reversed(splits[:num_shared])]), None)
-    return found
 
 
 def _listed_by(line: str, part: SplitPart, images: ImageIndex) -> list[str]:

@@ -15,7 +15,7 @@ from shardwright.label_files import LabelFile
 from shardwright.sources.fields import roles
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.meanings import TRAIN_AND_VAL
-from shardwright.sources.files.survey import SeenFolder, Survey
+from shardwright.sources.files.survey import Survey
 from shardwright.sources.files.text import NotText
 from shardwright.sources.parse.parquet_file import ParquetReader
 from shardwright.sources.request import build_command, choices
@@ -68,8 +68,9 @@ def find_tables(survey: Survey) -> TableSearch:
         split = splits.get(folder)
         if folder and (split is None or _is_class(survey, folder.lower())):
             continue
-        for name in sorted(_named_as_tables(survey, seen)):
-            path = seen.folder.path_of(name)
+        for path in sorted(survey.files_in(seen, _USUAL_NAMES)):
+            if posixpath.basename(path).lower() not in _USUAL_NAMES:
+                continue
             try:
                 table = Table(survey.tree.path(path), survey, TableSplit(of_folder=split))
                 search.tables.append(table)
@@ -83,18 +84,6 @@ def _is_class(survey: Survey, name: str) -> bool:
     if survey.layout.has_splits:
         return False
     return any(names.top_folder(path).lower() == name for path in survey.image_folders())
-
-
-def _named_as_tables(survey: Survey, seen: SeenFolder) -> list[str]:
-    found = [name for name in seen.others if name.lower() in _USUAL_NAMES]
-    if seen.is_complete:
-        return found
-    spellings = [form for name in _USUAL_NAMES for form in (name, name.capitalize(), name.upper())]
-    # A file system that ignores case answers to every spelling.
-    asked = survey.tree.files_among([seen.folder.path_of(name) for name in spellings]).values()
-    further = {entry.name.lower(): entry.name for entry in reversed(asked)}
-    seen_names = {name.lower() for name in seen.listing.files}
-    return found + [name for key, name in further.items() if key not in seen_names]
 
 
 def discover(survey: Survey) -> TableSet | None:

@@ -11,9 +11,9 @@ from shardwright.dataset.sample import Note, warning
 from shardwright.errors import BadRow, DataError
 from shardwright.features.scalars import scalar
 from shardwright.sources.fields import objects, roles
-from shardwright.sources.fields.labels import settle_labels
 from shardwright.sources.fields.roles import Role, Roles
 from shardwright.sources.fields.rows import Row, RowReader
+from shardwright.sources.fields.study import study_fields
 from shardwright.sources.files import names
 from shardwright.sources.files.finder import ImageFinder
 from shardwright.sources.files.path_rules import finder_for, some_names
@@ -94,10 +94,7 @@ class Table:
             self._header = _with_repeats_numbered(self._form.names)
             self._flags = _flags_for(self._form, request)
         if not self.has_unnamed_columns:
-            records = self.first_records()
-            self._flags = objects.with_corner_columns(self._flags, records)
-            if not (split.given or split.of_folder or split.of_name):
-                self._flags = roles.with_split_field(self._flags, records)
+            self._flags = objects.with_corner_columns(self._flags, self.first_records())
         self._settle_fields()
 
     @property
@@ -269,13 +266,21 @@ class Table:
         self.fields = (*own, *(field for field in joined if field not in own))
         named = [field for field in self.fields if field]
         # An empty cell is no field, so the header goes first: it has them all, in order.
-        may_guess = not self.has_unnamed_columns
-        self._request = settle_labels(self._flags, [dict.fromkeys(named), *records], may_guess=may_guess)
+        study = study_fields(
+            self._flags,
+            records,
+            printable(self.path),
+            names=named,
+            has_image_path=True,
+            has_splits=bool(self.split.likely) or self.has_unnamed_columns,
+            may_guess=not self.has_unnamed_columns,
+            each_record=not self._header,
+        )
+        self._request, found = study
         self.classes = self._request.settled_classes
-        if self._header:
-            self._roles = roles.choose_roles(named, self._request, printable(self.path))
-        found = self._checked_roles(records)
-        self.field_notes = sorted({note for item in found for note in item.notes()})
+        self._roles = found[0] if self._header else None
+        self._refuse_if_no_images(found, records)
+        self.field_notes = study.notes
         self.has_boxes = any(item.objects for item in found)
         for field in (item.label for item in found if item.label in self._declared_classes):
             self.classes = tuple(self._declared_classes[field or ""])
@@ -284,13 +289,11 @@ class Table:
         split_fields = roles.possible_fields(Role.SPLIT, said, self._request)
         self.is_list = said <= {self.image_field, self.key_field, *split_fields}
         is_bare = self.is_list and self.has_unnamed_columns
-        self.has_labels = any(item.has_labels for item in found) and not is_bare
+        self.has_labels = study.has_labels and not is_bare
 
-    def _checked_roles(self, records: list[dict[str, Any]]) -> list[Roles]:
-        """The roles in the first records. Raises NotATable, or another error, if none has an image."""
+    def _refuse_if_no_images(self, found: list[Roles], records: list[dict[str, Any]]) -> None:
+        """Raises NotATable, or another error."""
         where = printable(self.path)
-        reader = self.reader()
-        found = [self._roles] if self._roles else [reader.roles(record, where) for record in records]
         if not found:
             number, raw = next(self.raw_rows(), (0, ""))
             try:
@@ -303,7 +306,6 @@ class Table:
             values = (value for record in records for value in record.values())
             names_images = any(isinstance(value, str) and names.is_image(value) for value in values)
             raise no_image_field(self.path, self.fields, names_images=names_images)
-        return found
 
 
 def _with_repeats_numbered(columns: Sequence[str]) -> list[str]:
