@@ -12,10 +12,8 @@ import harness
 from contenders.readers import BATCH, CONTENDERS
 
 import shardwright as sw
-from shardwright.images.regions import LIBRARY_VARIABLE
 
 HERE = Path(__file__).resolve().parent
-TURBOJPEG = HERE.parent / ".tools/turbojpeg/lib/libturbojpeg.so.0"
 WARM_UP_BATCHES = 15
 
 
@@ -46,7 +44,6 @@ def main() -> None:
         warm_up = WARM_UP_BATCHES + (options.count // BATCH if "cached" in name else 0)
         # No cloud client may look for a metadata server: the wait would count against TFDS.
         environment = {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "2"}
-        environment[LIBRARY_VARIABLE] = "" if "no libturbojpeg" in name else str(TURBOJPEG)
         command = [
             python,
             HERE / "contenders/readers.py",

@@ -159,7 +159,6 @@ CONTENDERS = {
     "LitData": litdata,
     "torchvision": torchvision,
     "shardwright": ours,  # Between its chief rivals, so that the machine drifts least between them.
-    "shardwright, no libturbojpeg": ours,
     "tf.data": tf_data,
     "shardwright, cached": lambda folder: ours(folder, cached=True),
     "SPDL": spdl,

@@ -8,7 +8,7 @@ import hashlib
 import json
 import operator
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -195,22 +195,6 @@ def encode(rows: Iterable[IndexRow], format_version: int, formats: Sequence[str]
         text += b"".join(texts)
     head = HEAD.pack(_MAGIC, b"%d" % format_version, len(table))
     return head + np.array(table, row_type(format_version, tuple(formats))).tobytes() + text
-
-
-def join(parts: Sequence[Index], record_bytes: Sequence[Mapping[str, int]], format_version: int) -> bytes:
-    """The index file of parts that are put end to end. `record_bytes` has each part's size by output."""
-    rows = np.concatenate([part.rows for part in parts])
-    num_before = 0
-    for part, sizes in zip(parts, record_bytes, strict=True):
-        num_before += len(part)
-        later_rows = rows[num_before:]
-        later_rows["text_offset"] += len(part.text)
-        for name, size in sizes.items():
-            offset, _, image_offset = place_fields(name)
-            later_rows[offset] += size
-            later_rows[image_offset] += size
-    head = HEAD.pack(_MAGIC, b"%d" % format_version, len(rows))
-    return b"".join([head, rows.tobytes(), *(part.text for part in parts)])
 
 
 def decode(data: bytes, folder: str, shard: Shard) -> Index:

@@ -11,7 +11,6 @@ import numpy as np
 import simplejpeg
 
 from shardwright.geometry import NO_TURN, SizeWH, View
-from shardwright.images.regions import PixelRegion, decode_region
 from shardwright.images.resize import FILTER_RADII, Filter, render_into
 from shardwright.images.scratch import DECODED
 
@@ -57,12 +56,10 @@ def decode_view(
     # With a fourth channel of filler, the resizer works on the decoder's own memory, and twice as fast.
     channels = "RGB" if view.is_plain_crop and view.turn == NO_TURN else "RGBX"
     canvas = DECODED.image(shrunk_size(stored_wh, factor), len(channels))
-    region = _region_for(view, filter)
-    if not decode_region(data, region, factor, canvas):
-        if factor > 1:
-            _decode_shrunk(data, canvas)
-        else:
-            _decode_top_rows(data, region.bottom, channels, canvas)
+    if factor > 1:
+        _decode_shrunk(data, canvas)
+    else:
+        _decode_top_rows(data, _rows_needed(view, filter), channels, canvas)
     return render_into(canvas, view, out, filter)
 
 
@@ -102,15 +99,12 @@ def shrunk_size(stored_wh: SizeWH, factor: int) -> SizeWH:
     return math.ceil(width / factor), math.ceil(height / factor)
 
 
-def _region_for(view: View, filter: Filter) -> PixelRegion:
-    """The box, what the filter reaches around it, and what lends those colour. It may pass the edges."""
-    left, top, box_width, box_height = view.box
-    width, height = view.unturned_size_wh
+def _rows_needed(view: View, filter: Filter) -> int:
+    """Down to the box's end, with what the filter reaches below it, and what lends those colour."""
+    _, height = view.unturned_size_wh
     radius = 0 if view.is_plain_crop else FILTER_RADII[filter]
-    reach_x = radius * max(1, box_width / width) + _CHROMA_RADIUS
-    reach_y = radius * max(1, box_height / height) + _CHROMA_RADIUS
-    right, bottom = math.ceil(left + box_width + reach_x), math.ceil(top + box_height + reach_y)
-    return PixelRegion(int(left - reach_x), int(top - reach_y), right, bottom)
+    reach = radius * max(1, view.box.height / height) + _CHROMA_RADIUS
+    return math.ceil(view.box.top + view.box.height + reach)
 
 
 def _decode_shrunk(data: bytes, canvas: np.ndarray) -> None:

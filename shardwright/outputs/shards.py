@@ -2,9 +2,9 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
 from shardwright import storage
 from shardwright.dataset import index, layout, manifest
@@ -18,12 +18,6 @@ from shardwright.features.label import Label
 from shardwright.outputs.base import Output, Record
 
 _BLOCK_BYTES = 2 << 20
-
-
-class RunningHash(Protocol):
-    def update(self, data: bytes, /) -> None: ...
-
-    def hexdigest(self) -> str: ...
 
 
 def make_record(
@@ -43,7 +37,6 @@ def write_shard(
     folder: str,
     paths: Mapping[Output, str],
     index_path: str,
-    new_hash: Callable[[], RunningHash] = hashlib.sha256,
 ) -> Shard:
     """Write each output's file, and the index, under `folder`. After an error none is there."""
     rows = []
@@ -51,7 +44,7 @@ def write_shard(
         sinks, writers = {}, {}
         for output, path in paths.items():
             file = stack.enter_context(storage.create(storage.join(folder, path)))
-            sinks[output] = _HashingSink(file, new_hash(), stack.enter_context(ThreadPoolExecutor(1)))
+            sinks[output] = _HashingSink(file, stack.enter_context(ThreadPoolExecutor(1)))
             writers[output] = output.open_writer(sinks[output], schema)
             stack.callback(writers[output].close)
 
@@ -95,11 +88,11 @@ def _index_row(record: Record, schema: Schema) -> IndexRow:
 class _HashingSink:
     """Hashes and writes on a thread of its own, so that one shard can use several cores."""
 
-    def __init__(self, file: BinaryIO, running_hash: RunningHash, thread: ThreadPoolExecutor) -> None:
+    def __init__(self, file: BinaryIO, thread: ThreadPoolExecutor) -> None:
         self.size = 0
         self._file = file
         self._thread = thread
-        self._hash = running_hash
+        self._hash = hashlib.sha256()
         self._waiting: list[bytes] = []
         self._size_handed_over = 0
         self._writing: Future[None] | None = None

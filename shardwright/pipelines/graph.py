@@ -24,6 +24,6 @@ def add_build_steps(pipeline: beam.Pipeline, job: Job) -> None:
         | CheckFlagsAndPrepareImages(job)  # Chunks of Samples that point into packs, or at kept originals
         | AssignLabels(job)
         | AssignSplits(job)
-        | PlanShards(job)  # One ShardPlan, and a (key, Chunk) for each shard or part of one
+        | PlanShards(job)  # One ShardPlan, and a (key, Chunk) for each shard
         | WriteShards(job)
     )

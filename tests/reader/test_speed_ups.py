@@ -1,4 +1,4 @@
-"""Decoding a region, and keeping decoded pixels. Neither may change a pixel."""
+"""Keeping decoded pixels and reusing memory. Neither may change a pixel."""
 
 import gc
 import itertools
@@ -7,12 +7,10 @@ import weakref
 import numpy as np
 import pytest
 from PIL import Image
-from support import ROOT, encoded, missing, put, run_python
+from support import encoded, put, run_python
 
 import shardwright as sw
-from shardwright.images import regions, stored
 
-TURBOJPEG = ROOT / ".tools/turbojpeg/lib/libturbojpeg.so.0"
 CHAINS = [
     lambda loader: loader.random_resized_crop(32),
     lambda loader: loader.random_resized_crop((20, 50), filter="lanczos"),
@@ -36,33 +34,6 @@ def noisy(tmp_path_factory):
 
 def images_of(loader, epochs=4):
     return np.stack([sample["image"] for sample in loader.shuffle().repeat(epochs)])
-
-
-@pytest.fixture
-def use_library(monkeypatch):
-    def use(path):
-        monkeypatch.setenv(regions.LIBRARY_VARIABLE, str(path))
-        regions.library.cache_clear()
-
-    yield use
-    regions.library.cache_clear()
-
-
-@pytest.mark.parametrize("chain", CHAINS)
-def test_a_region_has_the_pixels_of_a_whole_decode(noisy, use_library, monkeypatch, chain):
-    if not TURBOJPEG.exists():
-        missing("no libturbojpeg 3: `make test` fetches it where micromamba is installed")
-    use_library("")
-    whole = images_of(chain(sw.open(noisy)))
-    use_library(TURBOJPEG)
-    monkeypatch.delattr(stored, "simplejpeg")
-    assert np.array_equal(images_of(chain(sw.open(noisy))), whole)
-
-
-def test_a_library_that_does_not_load_is_named(noisy, use_library):
-    use_library("/no/such/library.so")
-    with pytest.raises(sw.UsageError, match="SHARDWRIGHT_TURBOJPEG names /no/such"):
-        sw.open(noisy).crop(8)[0]
 
 
 @pytest.mark.parametrize("chain", CHAINS)

@@ -1,7 +1,6 @@
 """`kill -9` of each kind of process of a build on Dask."""
 
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -11,7 +10,6 @@ import pytest
 from support import ROOT, cli_json, command, encoded, picture, put
 
 from shardwright.transforms.prepare import cache
-from shardwright.transforms.write.plan import FEWEST_SAMPLES_IN_A_PART
 
 OPTIONS = ("--name", "pets", "--resize", 200)
 NUM_IMAGES = 200
@@ -24,11 +22,7 @@ def test_a_worker_killed_in_and_just_after_each_stage_changes_nothing(local, tmp
     from shardwright.pipelines.graph import add_build_steps
     from shardwright.runners.stages.translate import translate
 
-    raw = shutil.copytree(local[0], tmp_path / "raw")
-    tiny = encoded(picture(3, (8, 8)))
-    for number in range(2 * FEWEST_SAMPLES_IN_A_PART):  # So that a shard's parts are joined, too.
-        put(raw / f"train/{number}.jpg", tiny)
-        put(raw / f"train/{number}.json", '{"label_name": "cat"}')
+    raw = local[0]
     options = ("--name", "pets", "--resize", 32, "--max-errors", 1, "--workers", 2)
     digest = cli_json("build", raw, tmp_path / "local", *options)["digest"]
     killing = ROOT / "tests/dask_killing.py"

@@ -22,7 +22,6 @@ from shardwright import DataError, UsageError
 from shardwright.dataset.sample import Reject
 from shardwright.features.classes import class_warnings, sort_classes
 from shardwright.options import parse_options
-from shardwright.outputs import output_named
 from shardwright.pipelines import open_job, publish_job
 from shardwright.storage import Blob
 from shardwright.transforms import (
@@ -34,10 +33,10 @@ from shardwright.transforms import (
     Sample,
     ScanSource,
     WriteShards,
-    sizing,
-    ties,
 )
 from shardwright.transforms.shared.chunks import Chunk
+from shardwright.transforms.split import ties
+from shardwright.transforms.write import sizing
 from shardwright.transforms.write.order import put_in_order
 
 
@@ -262,26 +261,6 @@ def test_planned_shards_are_even_consecutive_runs_of_the_hash_order(job, count, 
         sorted(map(str, range(count)), key=lambda name: hashlib.sha256(f"3:{name}".encode()).digest())
     )
     assert shards == [{next(order) for _ in shard} for shard in shards]
-
-
-@pytest.mark.parametrize(
-    ("workers", "image_bytes", "options", "parts"),
-    [
-        (2, 100, {}, 2),
-        (16, 100, {}, 3),  # No part is much under a thousand samples.
-        (2, 100, {"samples_per_shard": 1500}, 1),
-        (2, 50_000, {}, 1),
-        (2, 100, {"formats": ("tfrecord", "parquet")}, 1),
-    ],
-)
-def test_only_a_shard_of_many_small_samples_is_cut_for_idle_workers(
-    job, workers, image_bytes, options, parts
-):
-    job = with_options(job, **options)
-    job = dataclasses.replace(job, workers=workers, outputs=tuple(map(output_named, job.options.formats)))
-    samples = [sample(number)._replace(image=Blob("x", 0, image_bytes)) for number in range(3000)]
-    [plan] = run(PlanShards(job), samples, "plan")
-    assert plan.parts_per_shard == {"train": parts}
 
 
 @given(

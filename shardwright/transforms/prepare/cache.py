@@ -1,4 +1,4 @@
-"""The cache of prepared images. It is made of packs, from which the shards are then written.
+"""The cache of prepared images and masks. It is made of packs, from which the shards are then written.
 
 `NAME.pack` holds a batch's images end to end. `NAME.list`, written after it, says what became of
 each. NAME starts with the batch's first and last key, so a look-up opens only the lists that can help.
@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import json
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO, NamedTuple, Self
 
 from shardwright import storage
@@ -17,9 +17,11 @@ from shardwright.dataset.sample import Sample
 from shardwright.images.cuts import Cut
 from shardwright.images.ranges import ValueRange
 from shardwright.images.recipe import Recipe
+from shardwright.storage import Blob
+from shardwright.transforms.shared.memory import read_each
 
 # Raise it when `CacheEntry` changes, or when a change to the image code alters any byte, size or reason.
-_REVISION = 6
+_REVISION = 7
 _KEY_DIGITS_IN_NAME = 16
 _NEIGHBOURHOOD_BYTES = 4 << 20
 
@@ -40,13 +42,70 @@ class CacheEntry(NamedTuple):
     optional_codec: str | None = None  # The one that decoded it.
     warnings: Sequence[str] = ()
     value_range: ValueRange | None = None  # Of an image of more than 8 bits.
-    mask_facts: dict[str, Any] | None = None  # In a pack of class masks: see `masks.py`.
+    facts: dict[str, Any] | None = None  # Of a picture: what its feature found, as JSON's types.
     cuts: tuple[Cut, ...] = ()  # Of the source's bytes, where they are kept. `length` is from before them.
 
 
 class CacheHit(NamedTuple):
     pack: str
     entry: CacheEntry
+
+
+class PackTask(NamedTuple):
+    """A file that the cache lacks."""
+
+    key: bytes
+    file: Blob | bytes
+    prepare: Callable[[bytes], tuple[CacheEntry, bytes | None]]  # With the bytes for the pack, if any.
+
+
+class PackCache(NamedTuple):
+    """One folder of packs, as it was when the build began."""
+
+    folder: str
+    pack_names: list[str]
+
+    @classmethod
+    def open(cls, folder: str) -> Self:
+        ending = cache_usage.LIST_ENDING
+        names = (entry.name for entry in storage.list_dir(folder))
+        return cls(folder, [name.removesuffix(ending) for name in names if name.endswith(ending)])
+
+    def look_up(self, keys: Sequence[bytes]) -> dict[bytes, CacheHit]:
+        if not keys:
+            return {}
+        lowest, highest = _key_range(keys)
+        packs = []
+        for name in self.pack_names:
+            first, _, rest = name.partition("-")
+            if first <= highest and rest >= lowest:
+                packs.append(storage.join(self.folder, name))
+        wanted = set(keys)
+        return {
+            key: CacheHit(pack, entry)
+            for pack, data in zip(packs, storage.read_if_there(map(_list_path, packs)))
+            for key, entry in _parse_list(data or b"").items()
+            if key in wanted
+        }
+
+    def fill(self, tasks: Sequence[PackTask]) -> list[CacheHit | None]:
+        """Prepare the files into one new pack. None is a file that is missing."""
+        hits: list[CacheHit | None] = []
+        blobs = [[task.file] if isinstance(task.file, Blob) else [] for task in tasks]
+        with _PackWriter(self.folder, [task.key for task in tasks]) as writer:
+            for (key, file, prepare), contents in zip(tasks, read_each(blobs)):
+                data = file if isinstance(file, bytes) else contents[0]
+                if data is None:
+                    hits.append(None)
+                    continue
+                entry, stored = prepare(data)
+                if stored is not None:
+                    entry = entry._replace(offset=writer.append(stored), length=len(stored))
+                # With no stamp, or another length, the key does not vouch for these bytes.
+                if isinstance(file, bytes) or (file.stamp and len(data) == file.length):
+                    writer.entries[key] = entry
+                hits.append(CacheHit(writer.pack, entry))
+        return hits
 
 
 def folder_for(cache: str, recipe: Recipe, codecs: dict[str, str]) -> str:
@@ -74,7 +133,7 @@ def _key_range(keys: Sequence[bytes]) -> tuple[str, str]:
     return min(keys).hex()[:_KEY_DIGITS_IN_NAME], max(keys).hex()[:_KEY_DIGITS_IN_NAME]
 
 
-class PackWriter:
+class _PackWriter:
     """A new pack for some keys. It appears when the `with` block ends with no error."""
 
     def __init__(self, folder: str, keys: Sequence[bytes]) -> None:
@@ -103,31 +162,6 @@ class PackWriter:
         self._file.write(image)
         self._size += len(image)
         return offset
-
-
-def list_packs(folder: str) -> list[str]:
-    ending = cache_usage.LIST_ENDING
-    names = (entry.name for entry in storage.list_dir(folder))
-    return [name.removesuffix(ending) for name in names if name.endswith(ending)]
-
-
-def look_up(keys: Sequence[bytes], folder: str, pack_names: Iterable[str]) -> dict[bytes, CacheHit]:
-    """What the cache has for these keys."""
-    if not keys:
-        return {}
-    lowest, highest = _key_range(keys)
-    packs = []
-    for name in pack_names:
-        first, _, rest = name.partition("-")
-        if first <= highest and rest >= lowest:
-            packs.append(storage.join(folder, name))
-    wanted = set(keys)
-    return {
-        key: CacheHit(pack, entry)
-        for pack, data in zip(packs, storage.read_if_there(map(_list_path, packs)))
-        for key, entry in _parse_list(data or b"").items()
-        if key in wanted
-    }
 
 
 def _parse_list(data: bytes) -> dict[bytes, CacheEntry]:

@@ -26,12 +26,12 @@ from shardwright.transforms.prepare.annotations import (
     fit_waiting,
     plan_annotations,
 )
-from shardwright.transforms.prepare.cache import CacheEntry, CacheHit, PackWriter
+from shardwright.transforms.prepare.cache import CacheEntry, CacheHit, PackCache, PackTask
 from shardwright.transforms.prepare.frame_proofs import Proof
 from shardwright.transforms.shared.census import Census, TakeCensus
 from shardwright.transforms.shared.chunks import Chunk, JobTransform
 from shardwright.transforms.shared.grouping import Regroup, bucket_count, bucket_of, by_bucket
-from shardwright.transforms.shared.memory import ImageMemory, read_each
+from shardwright.transforms.shared.memory import ImageMemory
 from shardwright.transforms.split.splits import check_splits
 
 # A runner may share batches out once and never move them, so each worker gets many.
@@ -53,8 +53,7 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 class ImagePlan(NamedTuple):
     recipe: Recipe
-    cache_folder: str
-    pack_names: list[str]  # Those that the cache has already.
+    packs: PackCache
     buckets: int
     batch_size: int
     annotations: AnnotationPlan
@@ -90,9 +89,7 @@ def plan_images(census: Census, job: Job) -> ImagePlan:
     buckets = bucket_count(census.num_samples, job.workers)
     batch_size = _batch_size(census, job.workers)
     annotations = plan_annotations(census, recipe, folder, job)
-    return ImagePlan(
-        recipe, folder, cache.list_packs(folder), buckets, batch_size, annotations, ImageMemory.of(job)
-    )
+    return ImagePlan(recipe, PackCache.open(folder), buckets, batch_size, annotations, ImageMemory.of(job))
 
 
 def _batch_size(census: Census, workers: int) -> int:
@@ -114,7 +111,7 @@ def look_up(keyed: tuple[int, Chunk], plan: ImagePlan, job: Job) -> Iterator[Any
     """What `_fitted` gives of all that the cache has, and batches of the rest under the tag "missing"."""
     bucket, chunk = keyed
     keys = [cache.key_of(sample) for sample in chunk.samples]
-    hits = cache.look_up(keys, plan.cache_folder, plan.pack_names)
+    hits = plan.packs.look_up(keys)
     done, missing = chunk.without_samples(), []
     for position in sorted(range(len(keys)), key=keys.__getitem__):
         if hit := hits.get(keys[position]):
@@ -137,20 +134,18 @@ def look_up(keyed: tuple[int, Chunk], plan: ImagePlan, job: Job) -> Iterator[Any
 def prepare_images(batch: Chunk, plan: ImagePlan, job: Job) -> Iterator[Any]:
     """Prepare a batch into one pack. A bad image is set aside; a storage error is raised, to be retried."""
     _check_codecs(job)
-    keys = [cache.key_of(sample) for sample in batch.samples]
-    images = read_each([[sample.image] for sample in batch.samples])
+    tasks = [
+        PackTask(cache.key_of(sample), sample.image, partial(_prepare, sample, plan))
+        for sample in batch.samples
+    ]
     done = Chunk()
-    with PackWriter(plan.cache_folder, keys) as writer:
-        for key, sample, [data] in zip(keys, batch.samples, images):
-            if data is None:
-                done.rejects.append(Reject(sample.source, "missing file"))
-                continue
-            entry = _prepare_into(writer, data, sample, plan)
-            if len(data) == sample.image.length:  # Else the file has changed since its key was made.
-                writer.entries[key] = entry
-            _add_prepared(done, sample, CacheHit(writer.pack, entry), plan.recipe)
-    job.report_done(BuildStage.PREPARING, keys[0].hex(), len(keys))
-    done.preparation.processed = len(keys)
+    for sample, hit in zip(batch.samples, plan.packs.fill(tasks)):
+        if hit is None:
+            done.rejects.append(Reject(sample.source, "missing file"))
+        else:
+            _add_prepared(done, sample, hit, plan.recipe)
+    job.report_done(BuildStage.PREPARING, tasks[0].key.hex(), len(tasks))
+    done.preparation.processed = len(tasks)
     yield from _fitted(done, plan)
 
 
@@ -168,17 +163,16 @@ def _fit_waiting(chunk: Chunk, proofs: list[list[Proof]], plan: ImagePlan) -> Ch
     return fit_waiting(chunk, {proof for some in proofs for proof in some}, plan.annotations)
 
 
-def _prepare_into(writer: PackWriter, data: bytes, sample: Sample, plan: ImagePlan) -> CacheEntry:
+def _prepare(sample: Sample, plan: ImagePlan, data: bytes) -> tuple[CacheEntry, bytes | None]:
     try:
         prepared = prepare_image(data, plan.recipe, sample.raw, partial(plan.memory.reserve, sample.source))
     except BadImage as error:
-        return CacheEntry(reason=str(error))
+        return CacheEntry(reason=str(error)), None
     stored = with_cuts(data, prepared.cuts) if prepared.data is None else prepared.data
     width, height = prepared.size
     original_width, original_height = prepared.original_size
-    return CacheEntry(
-        offset=None if prepared.data is None else writer.append(prepared.data),
-        length=len(data if prepared.data is None else stored),
+    entry = CacheEntry(
+        length=len(data),
         sha256=hashlib.sha256(stored).hexdigest(),
         crc32c=google_crc32c.value(stored),
         width=width,
@@ -191,6 +185,7 @@ def _prepare_into(writer: PackWriter, data: bytes, sample: Sample, plan: ImagePl
         value_range=prepared.value_range,
         cuts=prepared.cuts,
     )
+    return entry, prepared.data
 
 
 def _add_prepared(done: Chunk, sample: Sample, hit: CacheHit, recipe: Recipe) -> None:

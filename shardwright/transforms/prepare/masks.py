@@ -26,8 +26,8 @@ from shardwright.images.tiff_pages import refuse_stack
 from shardwright.limits import MAX_IMAGE_BYTES
 from shardwright.storage import Blob
 from shardwright.transforms.prepare import cache
-from shardwright.transforms.prepare.cache import CacheEntry, CacheHit, PackWriter
-from shardwright.transforms.shared.memory import ImageMemory, read_each
+from shardwright.transforms.prepare.cache import CacheEntry, CacheHit, PackCache, PackTask
+from shardwright.transforms.shared.memory import ImageMemory
 
 # Raise it when a change to the mask code alters any byte, count or reason.
 _REVISION = 2
@@ -35,8 +35,7 @@ _FACTS = ("classes", "pixel_counts", "content_hash", "codes", "found", "proven_f
 
 
 class MaskCache(NamedTuple):
-    folder: str
-    pack_names: list[str]
+    packs: PackCache
     memory: ImageMemory  # For the masks that it lacks.
     first_frame: bool
 
@@ -56,7 +55,7 @@ class _MaskTask(NamedTuple):
 
 def open_mask_cache(images_folder: str, memory: ImageMemory, first_frame: bool) -> MaskCache:
     folder = storage.join(images_folder, "masks")
-    return MaskCache(folder, cache.list_packs(folder), memory, first_frame)
+    return MaskCache(PackCache.open(folder), memory, first_frame)
 
 
 def prepare_masks(
@@ -75,7 +74,7 @@ def prepare_masks(
         if mask is not None:
             tasks.append(_MaskTask(position, _key_of(mask, image, sample.pack), mask, image))
 
-    hits = cache.look_up([task.key for task in tasks], masks.folder, masks.pack_names)
+    hits = masks.packs.look_up([task.key for task in tasks])
     outcomes = {}
     missing = defaultdict(list)  # By the pack of their images, so that a pack of masks has as many.
     for task in tasks:
@@ -121,24 +120,11 @@ def _hash_of(settings: MaskReading | ClassChanges) -> str:
 
 
 def _prepare_batch(batch: list[_MaskTask], masks: MaskCache) -> dict[int, MaskOutcome]:
-    outcomes = {}
-    blobs = [[task.mask.file] if isinstance(task.mask.file, Blob) else [] for task in batch]
-    with PackWriter(masks.folder, [task.key for task in batch]) as writer:
-        for task, contents in zip(batch, read_each(blobs)):
-            file = task.mask.file
-            data = file if isinstance(file, bytes) else contents[0]
-            if data is None:
-                outcomes[task.position] = MaskOutcome(None, f"the mask {task.mask.declared_in} is missing")
-                continue
-            entry = _prepare_into(writer, data, task, masks)
-            # With no stamp, or another length, the key does not vouch for these bytes.
-            if isinstance(file, bytes) or (file.stamp and len(data) == file.length):
-                writer.entries[task.key] = entry
-            outcomes[task.position] = _outcome(CacheHit(writer.pack, entry), task.mask)
-    return outcomes
+    tasks = [PackTask(task.key, task.mask.file, functools.partial(_prepare, task, masks)) for task in batch]
+    return {task.position: _outcome(hit, task.mask) for task, hit in zip(batch, masks.packs.fill(tasks))}
 
 
-def _prepare_into(writer: PackWriter, data: bytes, task: _MaskTask, masks: MaskCache) -> CacheEntry:
+def _prepare(task: _MaskTask, masks: MaskCache, data: bytes) -> tuple[CacheEntry, bytes | None]:
     warnings: Counter[str] = Counter()
     try:
         if not masks.first_frame:
@@ -146,28 +132,29 @@ def _prepare_into(writer: PackWriter, data: bytes, task: _MaskTask, masks: MaskC
         with masks.memory.reserve(task.mask.declared_in, math.prod(task.image.upright_wh) * BYTES_PER_PIXEL):
             mask = prepare_mask(data, task.mask, task.image, warnings)
     except BadImage as error:
-        return CacheEntry(reason=f"the mask {task.mask.declared_in}: {error}")
+        return CacheEntry(reason=f"the mask {task.mask.declared_in}: {error}"), None
     except BadAnnotation as error:
-        return CacheEntry(reason=str(error))
+        return CacheEntry(reason=str(error)), None
     assert isinstance(mask.png, bytes)
     width, height = mask.size_wh
     facts = {name: getattr(mask, name) for name in _FACTS}
-    return CacheEntry(
-        offset=writer.append(mask.png),
-        length=len(mask.png),
+    entry = CacheEntry(
         sha256=mask.png_sha256,
         width=width,
         height=height,
         warnings=list(warnings),
-        mask_facts=facts,
+        facts=facts,
     )
+    return entry, mask.png
 
 
-def _outcome(hit: CacheHit, mask: MaskFile) -> MaskOutcome:
+def _outcome(hit: CacheHit | None, mask: MaskFile) -> MaskOutcome:
+    if hit is None:
+        return MaskOutcome(None, f"the mask {mask.declared_in} is missing")
     pack, entry = hit
-    if entry.mask_facts is None or entry.offset is None:
+    if entry.facts is None or entry.offset is None:
         return MaskOutcome(None, entry.reason)
-    facts = entry.mask_facts
+    facts = entry.facts
     prepared = PreparedMask(
         size_wh=(entry.width, entry.height),
         classes=tuple(facts["classes"]),

@@ -10,11 +10,9 @@ import numpy as np
 from apache_beam.pipeline import AppliedPTransform
 from apache_beam.pvalue import AsList, AsSingleton
 
-from shardwright import storage
 from shardwright.dataset.sample import Sample
 from shardwright.errors import UsageError
 from shardwright.job import BuildStage, Job
-from shardwright.outputs.parts import can_join_parts
 from shardwright.result import Overview
 from shardwright.transforms.label.labels import AssignLabels
 from shardwright.transforms.prepare.images import PrepareImages
@@ -28,10 +26,6 @@ from shardwright.transforms.write.leaks import CountLeaks, Leaks
 from shardwright.transforms.write.order import OrderSamples
 from shardwright.transforms.write.overview import make_overview
 from shardwright.transforms.write.sizing import Extent, ShardLimits
-
-FEWEST_SAMPLES_IN_A_PART = 1000
-# On average. With larger images, joining a shard's parts takes longer than sharing its work saves.
-_LARGEST_IMAGE_FOR_PARTS = 32 << 10
 
 
 class Run(NamedTuple):
@@ -52,26 +46,20 @@ class ShardPlace(NamedTuple):
 
 
 class ShardPlan(NamedTuple):
-    """A shard is written as one part or several. A part's key is its number, straight through all splits."""
+    """A shard's key is its number, straight through all splits."""
 
     overview: Overview
     run_starts: dict[Run, int]
     shard_counts: dict[str, int]  # By split.
-    parts_per_shard: dict[str, int]  # By split. It changes no byte.
-
-    def part_count(self, split: str) -> int:
-        return self.shard_counts[split] * self.parts_per_shard[split]
 
     def first_keys(self) -> dict[str, int]:
-        """The key of each split's first part."""
-        starts = itertools.accumulate(map(self.part_count, self.shard_counts), initial=0)
-        return dict(zip(self.shard_counts, starts))
+        """The key of each split's first shard."""
+        return dict(zip(self.shard_counts, itertools.accumulate(self.shard_counts.values(), initial=0)))
 
     def shard_at(self, key: int) -> ShardPlace:
-        """The shard that a part belongs to."""
         for split, first_key in self.first_keys().items():
-            if key < first_key + self.part_count(split):
-                return ShardPlace(split, (key - first_key) // self.parts_per_shard[split])
+            if key < first_key + self.shard_counts[split]:
+                return ShardPlace(split, key - first_key)
         raise IndexError(key)
 
 
@@ -125,32 +113,19 @@ def plan_shards(
         for split in overview.splits
     }
     job.report_total(BuildStage.WRITING, census.num_samples)
-    parts_per_shard = {
-        split: _parts_for(census.split_sizes[split] // count, census, job)
-        for split, count in shard_counts.items()
-    }
-    return ShardPlan(overview, positions.run_starts, shard_counts, parts_per_shard)
+    return ShardPlan(overview, positions.run_starts, shard_counts)
 
 
-def _parts_for(samples_per_shard: int, census: Census, job: Job) -> int:
-    """Several, where workers would else wait for one to write a shard of many small samples."""
-    has_small_images = census.image_bytes <= _LARGEST_IMAGE_FOR_PARTS * census.num_samples
-    if not has_small_images or storage.is_url(job.out) or not can_join_parts(job.outputs):
-        return 1
-    workers_share = max(census.num_samples / job.workers, FEWEST_SAMPLES_IN_A_PART)
-    return max(1, round(samples_per_shard / workers_share))
-
-
-def _by_part(keyed: tuple[int, Chunk], plan: ShardPlan) -> Iterator[tuple[int, Chunk]]:
+def _by_shard(keyed: tuple[int, Chunk], plan: ShardPlan) -> Iterator[tuple[int, Chunk]]:
     bucket, chunk = keyed
     first_keys = plan.first_keys()
     for run, samples in _runs(bucket, chunk):
-        split_size, part_count = plan.overview.splits[run.split].num_samples, plan.part_count(run.split)
+        split_size, shard_count = plan.overview.splits[run.split].num_samples, plan.shard_counts[run.split]
         by_number = defaultdict(list)
         for position, sample in enumerate(samples, plan.run_starts[run]):
-            by_number[sizing.shard_of(position, split_size, part_count)].append(sample)
-        for number, in_part in by_number.items():
-            yield first_keys[run.split] + number, Chunk(in_part)
+            by_number[sizing.shard_of(position, split_size, shard_count)].append(sample)
+        for number, in_shard in by_number.items():
+            yield first_keys[run.split] + number, Chunk(in_shard)
     if chunk.rejects:
         yield NO_SAMPLES, Chunk(rejects=chunk.rejects)
 
@@ -179,7 +154,7 @@ class PlanShards(JobTransform):
         plan = census | beam.Map(
             plan_shards, AsSingleton(positions), AsList(loads), AsList(leaks), limits, job
         )
-        return {"plan": plan, "shards": ordered | Regroup(_by_part, plan)}
+        return {"plan": plan, "shards": ordered | Regroup(_by_shard, plan)}
 
 
 def refuse_missing_steps(chunks: beam.PCollection, job: Job) -> None:

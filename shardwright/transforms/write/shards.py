@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -11,14 +11,13 @@ import google_crc32c
 from apache_beam.pvalue import AsList, AsSingleton
 
 from shardwright import storage
-from shardwright.dataset import layout, manifest
+from shardwright.dataset import layout
 from shardwright.dataset.sample import Reject, Sample
 from shardwright.dataset.schema import Schema
 from shardwright.features import Feature
 from shardwright.images.cuts import with_cuts
 from shardwright.job import BuildStage, Job
 from shardwright.outputs import Record
-from shardwright.outputs.parts import PartChecksum, ShardPart, join_parts
 from shardwright.outputs.shards import make_record, write_shard
 from shardwright.result import Result, WrittenShard
 from shardwright.storage import Blob
@@ -27,38 +26,20 @@ from shardwright.transforms.shared.chunks import Chunk, JobTransform
 from shardwright.transforms.shared.grouping import NO_SAMPLES
 from shardwright.transforms.shared.memory import read_each
 from shardwright.transforms.write.order import order_key
-from shardwright.transforms.write.plan import ShardPlace, ShardPlan
+from shardwright.transforms.write.plan import ShardPlan
 
 _BYTES_BETWEEN_REPORTS = 64 << 20
 _STALE_NAMED = 5
 
 
-def write_group(keyed: tuple[int, Chunk], plan: ShardPlan, job: Job) -> Any:
-    """Write the rejects, a shard, or a part of one, which is given under the tag "parts"."""
+def write_group(keyed: tuple[int, Chunk], plan: ShardPlan, job: Job) -> tuple[int, Any]:
+    """Write a shard, or the rejects."""
     key, chunk = keyed
     if key == NO_SAMPLES:
         return key, _write_rejects(chunk.rejects, _new_folder(job))
-    place = plan.shard_at(key)
     written = _write_samples(chunk.samples, _new_folder(job), key, plan, job)
-    if plan.parts_per_shard[place.split] > 1:
-        return beam.pvalue.TaggedOutput("parts", (tuple(place), (key, written)))
     _begin_sync(written)
-    return place, written
-
-
-def join_group(
-    keyed: tuple[tuple[str, int], Iterable[tuple[int, WrittenShard]]], plan: ShardPlan, job: Job
-) -> tuple[ShardPlace, WrittenShard]:
-    (split, number), keyed_parts = keyed
-    by_key = dict(keyed_parts)  # A runner may hand over a part that ran twice.
-    parts = [by_key[key] for key in sorted(by_key)]
-    folder = _new_folder(job)
-    format_version = manifest.format_version_for(plan.overview.schema, parts[0].shard.formats)
-    shard = join_parts([ShardPart(part.folder, part.shard) for part in parts], format_version, folder)
-    stale = [source for part in parts for source in part.stale]
-    written = WrittenShard(split, folder, shard, sum(part.num_kept for part in parts), stale)
-    _begin_sync(written)
-    return ShardPlace(split, number), written
+    return key, written
 
 
 def _new_folder(job: Job) -> str:
@@ -98,8 +79,7 @@ def _write_samples(samples: list[Sample], folder: str, key: int, plan: ShardPlan
 
     count = plan.shard_counts[split]
     paths = {output: output.shard_path(job.options.name, split, number, count) for output in job.outputs}
-    new_hash = PartChecksum if plan.parts_per_shard[split] > 1 else hashlib.sha256
-    shard = write_shard(sound_records(), schema, folder, paths, layout.index_path(split, number), new_hash)
+    shard = write_shard(sound_records(), schema, folder, paths, layout.index_path(split, number))
     for pack in {sample.pack for sample in stale}:
         cache.forget(pack)
     num_kept = sum(sample.image.path != cache.images_path(sample.pack) for sample in samples)
@@ -135,9 +115,9 @@ def _further_blobs(sample: Sample) -> list[tuple[type[Feature], Blob]]:
     return [(feature, blob) for feature, value in sample.features().items() for blob in feature.blobs(value)]
 
 
-def save_result(plan: ShardPlan, whole: list[tuple[Any, Any]], joined: list[Any], job: Job) -> None:
-    by_key = dict([*whole, *joined])  # A runner may hand over a shard that ran twice.
-    shards = [by_key[split, number] for split, count in plan.shard_counts.items() for number in range(count)]
+def save_result(plan: ShardPlan, written: list[tuple[int, Any]], job: Job) -> None:
+    by_key = dict(written)  # A runner may hand over a shard that ran twice.
+    shards = [by_key[key] for key in range(sum(plan.shard_counts.values()))]
     job.save_result(Result(plan.overview, shards, rejects_path=by_key.get(NO_SAMPLES)))
 
 
@@ -146,8 +126,5 @@ class WriteShards(JobTransform):
 
     def expand(self, planned: Any) -> beam.PCollection:
         plan = AsSingleton(planned["plan"])
-        written = planned["shards"] | beam.Map(write_group, plan, self.job).with_outputs(
-            "parts", main="whole"
-        )
-        joined = written.parts | beam.GroupByKey() | beam.Map(join_group, plan, self.job)
-        return planned["plan"] | beam.Map(save_result, AsList(written.whole), AsList(joined), self.job)
+        written = planned["shards"] | beam.Map(write_group, plan, self.job)
+        return planned["plan"] | beam.Map(save_result, AsList(written), self.job)
