@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from shardwright import storage
 from shardwright.dataset.sample import Sample
-from shardwright.errors import DataError
+from shardwright.errors import BadRow, DataError
 from shardwright.features.companions import EXTENSION as COMPANION_EXTENSION
 from shardwright.limits import MAX_ROW_BYTES
 from shardwright.sources.fields.label_choice import refuse_unnamed_label
@@ -31,6 +31,7 @@ from shardwright.sources.files.meanings import FolderRole
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.files.text import TextFile, decode_loosely
 from shardwright.sources.paired.mask_search import look_like_masks
+from shardwright.sources.parse import strict_json
 from shardwright.sources.plan import Fact, Found, LabelOrigin, Plan
 from shardwright.sources.request import Request, build_command, choices, some
 from shardwright.text import plural, printable
@@ -240,6 +241,7 @@ class _Accountant:
             problem = f"{printable(path)} is named as a file of labels, and would not be read"
         else:
             return
+        problem += _why_no_json(file) if names.extension(path) == "json" else ""
         commands = {}
         if names.extension(path) in ("csv", "tsv", "txt", "json", "jsonl", "lst"):
             commands["read it as a table"] = build_command(
@@ -277,6 +279,15 @@ def _by_stem(paths: Sequence[str], packed: Sequence[Sample]) -> Images:
 
 def _words(path: str) -> set[str]:
     return set(meanings.words_of(names.stem(posixpath.basename(path))))
+
+
+def _why_no_json(file: TextFile) -> str:
+    text = file.head(MAX_ROW_BYTES)
+    try:
+        strict_json.loads(text)
+    except BadRow as fault:
+        return f", since it {fault}" if len(text) < MAX_ROW_BYTES else ""
+    return ""
 
 
 def _by_extension(paths: Iterable[str]) -> Iterable[list[str]]:

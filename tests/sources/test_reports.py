@@ -324,6 +324,15 @@ STOPS = {
         {"images/0.jpg": None, "labels/0.txt": YOLO_ROW, "classes.txt": "cat\n\ndog"},
         "classes.txt, line 2",
     ),
+    "an empty list": (
+        {"images/0.jpg": None, "labels/0.txt": YOLO_ROW, "classes.txt": ""},
+        "classes.txt is empty",
+    ),
+    "empty settings": (
+        {"images/0.jpg": None, "labels/0.txt": YOLO_ROW, "data.yaml": ""},
+        "data.yaml is empty",
+    ),
+    "a comment": (UNREAD["a comment"][0], "since it is not valid JSON: Expecting value at line 1"),
     "run lengths": (
         each("train_images/{}.jpg")
         | {"train.csv": "ImageId,ClassId,EncodedPixels\n0.jpg,1,29 12 93 24\n1.jpg,3,5 2"},

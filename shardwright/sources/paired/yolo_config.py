@@ -61,7 +61,7 @@ def find_configs(survey: Survey, files: Sequence[TreeFile]) -> list[YoloConfig]:
         except DataError as fault:
             if _has_usual_name(file):
                 raise
-            faults.append(fault)
+            faults += [fault] if file.size else []
     if faults and not found:
         raise faults[0]
 
@@ -96,6 +96,10 @@ def _precedence(file: TreeFile) -> tuple[int, bool]:
 def read_config(file: TreeFile, encoding: str) -> YoloConfig | None:
     """None for YAML that describes no dataset, such as a model's or a training run's."""
     keys = load_yaml(TextFile(file.located.path, encoding), file.size)
+    if keys is None:
+        raise DataError(
+            f"{printable(file.located.path)} is empty. Give it `names` and `train`, or delete it."
+        )
     if not isinstance(keys, dict):
         return None
     keys = {key: value for key, value in keys.items() if value not in _NULLS}

@@ -53,6 +53,8 @@ def container_classes(
         if matches and len(by_index) == len(matches):
             names = [by_index.get(index, str(index)) for index in range(max(by_index) + 1)]
     if not has_blank_names:
+        if not names:
+            raise DataError(f"{printable(file.path)} is empty. Write one class name a line, or delete it.")
         refuse_blank_lines(names, file.path)
     return distinct(names) or None
 
