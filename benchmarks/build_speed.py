@@ -9,7 +9,7 @@ import corpus
 import harness
 from harness import Run, alternate, build_command, fresh, measure, ratio, report
 
-from shardwright.machine import every_core
+from shardwright.common.machine import every_core
 from shardwright.runners.launch import ALLOCATOR
 
 CONTENDERS = Path(__file__).parent / "contenders"

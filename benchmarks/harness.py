@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 
 import psutil
 
-from shardwright.machine import every_core
+from shardwright.common.machine import every_core
 
 T = TypeVar("T")
 

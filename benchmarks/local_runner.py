@@ -9,7 +9,7 @@ import apache_beam as beam
 import corpus
 import harness
 
-from shardwright.machine import every_core
+from shardwright.common.machine import every_core
 from shardwright.runners.local import STOCK_BEAM_VARIABLE, may_fork_workers
 
 SMALL_COUNT = 100

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from shardwright import storage
 from shardwright.errors import MissingFileError, UsageError
-from shardwright.fixes import Fixes
-from shardwright.like import EarlierVersion
-from shardwright.options import Options
 from shardwright.outputs import Output
+from shardwright.recipe.fixes import Fixes
+from shardwright.recipe.like import EarlierVersion
+from shardwright.recipe.options import Options
 from shardwright.result import Result
 from shardwright.sources.plan import Plan
 from shardwright.sources.request import Request

@@ -5,7 +5,7 @@ from importlib import import_module, util
 
 from PIL import Image
 
-from shardwright import plugins
+from shardwright.common import plugins
 from shardwright.outputs import all_outputs
 
 MODULES = (

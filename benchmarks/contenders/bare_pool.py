@@ -11,13 +11,13 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+from shardwright.common.machine import every_core
 from shardwright.dataset import layout
 from shardwright.dataset.sample import Sample
 from shardwright.dataset.schema import Schema
 from shardwright.features.label import Label
 from shardwright.images.prepare import prepare_image
 from shardwright.images.recipe import Recipe
-from shardwright.machine import every_core
 from shardwright.outputs import Record, output_named
 from shardwright.outputs.shards import make_record, write_shard
 from shardwright.storage import Blob

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from shardwright.cli import build_flags, summary, text
 from shardwright.cli.progress import Progress
 from shardwright.inspect.info import describe
-from shardwright.options import Options
+from shardwright.recipe.options import Options
 from shardwright.text import plain, plural
 
 if TYPE_CHECKING:

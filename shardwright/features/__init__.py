@@ -1,8 +1,8 @@
 """What a sample may have besides its image and its id: one file for each kind. `base.py` is the interface."""
 
+from shardwright.common.plugins import named_subclasses
 from shardwright.features.base import Feature
 from shardwright.features.column import Column, ColumnType, Values
-from shardwright.plugins import named_subclasses
 
 __all__ = ["Column", "ColumnType", "Feature", "Values", "feature_types"]
 

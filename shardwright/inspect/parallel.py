@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from shardwright import storage
-from shardwright.batching import batches_by_size
-from shardwright.machine import every_core
+from shardwright.common.batching import batches_by_size
+from shardwright.common.machine import every_core
 from shardwright.reader.threads import ordered
 
 T = TypeVar("T")

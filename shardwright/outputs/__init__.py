@@ -1,9 +1,9 @@
 """The file formats that a dataset is written in: one file for each. `base.py` is the interface."""
 
+from shardwright.common.plugins import named_subclasses
 from shardwright.dataset import layout
 from shardwright.errors import DataError
 from shardwright.outputs.base import Output, Record
-from shardwright.plugins import named_subclasses
 
 __all__ = ["Output", "Record", "all_outputs", "output_named"]
 

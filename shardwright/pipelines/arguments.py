@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from shardwright import storage
 from shardwright.dataset import layout, manifest
 from shardwright.errors import UsageError
-from shardwright.label_files import LabelFile
-from shardwright.like import with_recipe_of
-from shardwright.options import Options, parse_options
+from shardwright.recipe.label_files import LabelFile
+from shardwright.recipe.like import with_recipe_of
+from shardwright.recipe.options import Options, parse_options
 
 PathLike = str | os.PathLike[str]
 

@@ -11,11 +11,11 @@ from shardwright import storage
 from shardwright.dataset import layout
 from shardwright.errors import OutOfMemoryError, ShardwrightError, StorageError
 from shardwright.job import Job
-from shardwright.label_files import paths_in
 from shardwright.pipelines import unchanged
 from shardwright.pipelines.arguments import KEYWORDS, PathLike, resolve
 from shardwright.pipelines.jobs import start_job
 from shardwright.pipelines.publish import Published, check_version_is_free, publish
+from shardwright.recipe.label_files import paths_in
 from shardwright.result import Result, SourceUse
 from shardwright.runners.launch import Driver
 from shardwright.runners.options import DATAFLOW, LOCAL, Runner, check_dataflow, choose_runner

@@ -5,13 +5,13 @@ import posixpath
 from collections.abc import Sequence
 
 from shardwright import storage
+from shardwright.common.private import publishable_id
 from shardwright.dataset.exclusions import Exclusion
 from shardwright.errors import MissingFileError, UsageError
 from shardwright.features.class_changes import ClassChanges
-from shardwright.fixes import Fixes
-from shardwright.options import Options
 from shardwright.pipelines.versions import Relatives
-from shardwright.private import publishable_id
+from shardwright.recipe.fixes import Fixes
+from shardwright.recipe.options import Options
 
 
 def fixes_for(

@@ -10,15 +10,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from shardwright import storage
+from shardwright.common.machine import every_core
 from shardwright.dataset import cache_usage, workspace
 from shardwright.dataset.lease import LockHeldError
 from shardwright.dataset.promotion import withdraw_unfinished
 from shardwright.errors import DataError, UsageError
 from shardwright.images.recipe import codec_versions
 from shardwright.job import Job
-from shardwright.label_files import paths_in
-from shardwright.machine import every_core
-from shardwright.options import NEXT_VERSION, Options, default_name
 from shardwright.outputs import output_named
 from shardwright.pipelines.arguments import BuildArguments, PathLike, protect_sources, resolve
 from shardwright.pipelines.fixes import fixes_for, with_stored_ids
@@ -28,6 +26,8 @@ from shardwright.pipelines.versions import (
     next_version,
     with_splits_of,
 )
+from shardwright.recipe.label_files import paths_in
+from shardwright.recipe.options import NEXT_VERSION, Options, default_name
 
 if TYPE_CHECKING:
     from shardwright.sources import Request

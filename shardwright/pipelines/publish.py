@@ -12,10 +12,10 @@ from shardwright.dataset.promotion import WAYS_PAST_A_VERSION, promote
 from shardwright.errors import DataError, StorageError, UsageError
 from shardwright.images.recipe import OPTIONAL_CODECS
 from shardwright.job import Job
-from shardwright.like import EARLIER_VERSION
-from shardwright.options import Options
 from shardwright.outputs import all_outputs
 from shardwright.pipelines.versions import changes_since_last_version
+from shardwright.recipe.like import EARLIER_VERSION
+from shardwright.recipe.options import Options
 from shardwright.result import Result
 
 

@@ -19,8 +19,8 @@ from shardwright.dataset import layout, manifest
 from shardwright.dataset.promotion import is_current
 from shardwright.errors import ShardwrightError
 from shardwright.job import Job
-from shardwright.label_files import paths_in
 from shardwright.pipelines.publish import Published
+from shardwright.recipe.label_files import paths_in
 from shardwright.result import Result
 
 _MOST_SECONDS = 1.0  # The driver takes about as long to start. A larger tree is left to the workers.

@@ -10,10 +10,10 @@ from shardwright import storage
 from shardwright.dataset import layout, manifest
 from shardwright.dataset.manifest import Manifest
 from shardwright.errors import DataError, MissingFileError, UsageError
-from shardwright.fixes import FIX_OPTIONS, Fixes
 from shardwright.job import Job
-from shardwright.like import EARLIER_VERSION, EarlierVersion, shares_of
-from shardwright.options import Options
+from shardwright.recipe.fixes import FIX_OPTIONS, Fixes
+from shardwright.recipe.like import EARLIER_VERSION, EarlierVersion, shares_of
+from shardwright.recipe.options import Options
 from shardwright.text import shorten
 
 

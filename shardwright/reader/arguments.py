@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from shardwright.common.sizes import bytes_in
 from shardwright.errors import UsageError
 from shardwright.geometry import ShapeHW
-from shardwright.sizes import bytes_in
 
 
 def integer(name: str, value: Any, least: int | None = 1) -> int:

@@ -9,7 +9,7 @@ from typing import NoReturn
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardwright.errors import UsageError
-from shardwright.options import Options
+from shardwright.recipe.options import Options
 
 
 class _BeamOptionParser(argparse.ArgumentParser):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shardwright import storage
+from shardwright.common.machine import every_core
 from shardwright.errors import UsageError
-from shardwright.machine import every_core
 from shardwright.runners.dask.options import DaskSettings, take_dask_settings
 
 LOCAL = "FnApiRunner"

@@ -3,8 +3,8 @@
 import dataclasses
 from collections import Counter
 
+from shardwright.common.plugins import named_subclasses
 from shardwright.errors import DataError, ShardwrightError, UsageError
-from shardwright.plugins import named_subclasses
 from shardwright.sources.accounting import account
 from shardwright.sources.files import names
 from shardwright.sources.files.survey import SourceForm, Survey

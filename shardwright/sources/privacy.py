@@ -7,10 +7,10 @@ import posixpath
 from collections.abc import Iterable, Iterator
 
 from shardwright import storage
+from shardwright.common.private import publishable, publishable_id, publishable_json, without_secrets
 from shardwright.dataset.sample import Reject, Sample
 from shardwright.errors import DataError
 from shardwright.features.meta import Meta
-from shardwright.private import publishable, publishable_id, publishable_json, without_secrets
 from shardwright.sources.files.listing import OUTSIDE, Tree
 from shardwright.sources.plan import Found
 from shardwright.sources.request import Request, build_command, choices

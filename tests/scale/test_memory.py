@@ -12,7 +12,8 @@ import pytest
 from PIL import Image
 from support import class_folders, cli, cli_json, encoded, picture, put, run_python
 
-from shardwright import StorageError, machine, storage
+from shardwright import StorageError, storage
+from shardwright.common import machine
 from shardwright.errors import OutOfMemoryError
 from shardwright.features.spatial import mask_pixels
 from shardwright.images import convert

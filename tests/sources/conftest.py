@@ -11,10 +11,10 @@ from support import suggested_commands
 from shardwright import storage
 from shardwright.cli import build
 from shardwright.dataset.sample import Note, Reject, Sample
-from shardwright.label_files import paths_in
-from shardwright.options import Options
 from shardwright.pipelines.arguments import resolve
 from shardwright.pipelines.jobs import request_for
+from shardwright.recipe.label_files import paths_in
+from shardwright.recipe.options import Options
 from shardwright.sources import Plan, Request, detect
 from shardwright.sources.archives import OpenArchives
 

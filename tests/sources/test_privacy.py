@@ -6,7 +6,7 @@ import pytest
 from support import cli, encoded, files_of, picture, put, run_suggested
 
 import shardwright as sw
-from shardwright.private import publishable, publishable_id
+from shardwright.common.private import publishable, publishable_id
 
 SIGNED = "?X-Amz-Algorithm=AWS4&X-Amz-Signature=SECRET/1+2"
 

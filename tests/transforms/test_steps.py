@@ -21,8 +21,8 @@ from support import class_folders, put
 from shardwright import DataError, UsageError
 from shardwright.dataset.sample import Reject
 from shardwright.features.classes import class_warnings, sort_classes
-from shardwright.options import parse_options
 from shardwright.pipelines import open_job, publish_job
+from shardwright.recipe.options import parse_options
 from shardwright.storage import Blob
 from shardwright.transforms import (
     AssignLabels,

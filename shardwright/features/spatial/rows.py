@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shardwright.common.private import publishable_json
 from shardwright.errors import BadAnnotation, BadRow, DataError
 from shardwright.features.label import Label
 from shardwright.features.meta import Meta
@@ -19,7 +20,6 @@ from shardwright.features.spatial.packed import NO_ID, PackedObjects, place_of
 from shardwright.features.spatial.rle import Rle, checked_rle, rle_box
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.geometry import SizeWH
-from shardwright.private import publishable_json
 from shardwright.text import shorten
 
 _ROW = struct.Struct("<4ddq?ii4f")  # As packed.ROW_TYPE.

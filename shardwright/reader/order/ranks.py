@@ -6,8 +6,8 @@ import re
 import sys
 from typing import NamedTuple
 
+from shardwright.common.machine import every_core
 from shardwright.errors import UsageError
-from shardwright.machine import every_core
 
 
 class RankInWorld(NamedTuple):

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Literal, Self
 
+from shardwright.common.machine import memory_limit
 from shardwright.errors import UsageError
 from shardwright.images.resize import FILTER_RADII, Filter
-from shardwright.machine import memory_limit
 from shardwright.reader import arguments
 from shardwright.reader.data import views
 from shardwright.reader.data.left_behind import refuse_unpaired_keypoints

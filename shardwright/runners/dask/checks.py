@@ -13,7 +13,7 @@ from shardwright import storage
 from shardwright.errors import StorageError, UsageError
 from shardwright.images.recipe import codec_versions
 from shardwright.job import Job
-from shardwright.label_files import paths_in
+from shardwright.recipe.label_files import paths_in
 
 SAME_INSTALL = "Install the launcher's shardwright, with the same extras, on the scheduler and every worker."
 

@@ -8,9 +8,9 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from shardwright import storage
+from shardwright.common.private import without_secrets
 from shardwright.errors import UsageError
-from shardwright.label_files import LabelFile
-from shardwright.private import without_secrets
+from shardwright.recipe.label_files import LabelFile
 from shardwright.sources.files import locate, meanings, names
 from shardwright.sources.files.listing import Tree
 from shardwright.sources.files.survey import SeenFolder, SourceForm, Survey, flagged_files

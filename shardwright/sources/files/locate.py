@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from shardwright import storage
-from shardwright.private import without_secrets
+from shardwright.common.private import without_secrets
 from shardwright.sources.files import names
 from shardwright.sources.files.bundles import Suffixes
 from shardwright.sources.files.listing import Tree, stamp

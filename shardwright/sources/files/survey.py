@@ -13,7 +13,7 @@ import braceexpand
 from shardwright import storage
 from shardwright.dataset.layout import USUAL_SPLITS
 from shardwright.errors import UsageError
-from shardwright.label_files import LabelFile
+from shardwright.recipe.label_files import LabelFile
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.bundles import Bundle, companion_suffixes
 from shardwright.sources.files.layout import FolderLayout, layout_of

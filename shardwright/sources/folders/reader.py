@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shardwright import storage
+from shardwright.common.private import without_secrets
 from shardwright.dataset.sample import Note, Reject, warning
 from shardwright.errors import BadRow
 from shardwright.features.label import Label
-from shardwright.private import without_secrets
 from shardwright.sources.fields.roles import Role, field_key, possible_fields
 from shardwright.sources.fields.rows import NO_SPLIT, SPLIT_OVERRULED, Row, RowReader, make_sample
 from shardwright.sources.files import locate, names

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from shardwright import storage
-from shardwright.batching import batches_by_size
+from shardwright.common.batching import batches_by_size
 from shardwright.dataset.sample import Reject
 from shardwright.errors import BadAnnotation, DataError
 from shardwright.features.spatial.spool import AnnotationSpool

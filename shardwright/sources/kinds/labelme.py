@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shardwright import storage
-from shardwright.batching import batches_by_size
+from shardwright.common.batching import batches_by_size
 from shardwright.dataset.sample import Annotation, Reject
 from shardwright.errors import BadAnnotation, BadRow
 from shardwright.features.classes import sort_classes

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shardwright.batching import batches_by_size
+from shardwright.common.batching import batches_by_size
 from shardwright.dataset.sample import Annotation, Note, Reject, warning
 from shardwright.errors import BadRow, DataError
 from shardwright.features.captions import Captions

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shardwright import storage
-from shardwright.batching import batches_by_size
+from shardwright.common.batching import batches_by_size
 from shardwright.dataset.sample import Note, Reject, warning
 from shardwright.errors import BadRow, UsageError
 from shardwright.features.classes import clean_label
 from shardwright.features.labels import Labels
-from shardwright.label_files import LabelFile
+from shardwright.recipe.label_files import LabelFile
 from shardwright.sources.fields import roles
 from shardwright.sources.fields.roles import Role
 from shardwright.sources.fields.rows import NO_SPLIT, SPLIT_OVERRULED, Row, make_sample

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from shardwright import storage
-from shardwright.batching import batches_by_size
+from shardwright.common.batching import batches_by_size
 from shardwright.dataset.sample import Annotation, Note, Reject, Sample
 from shardwright.errors import BadAnnotation
 from shardwright.features.companions import Companions

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from shardwright import storage
-from shardwright.batching import batches_by_size
+from shardwright.common.batching import batches_by_size
 from shardwright.errors import BadRow
 from shardwright.limits import MAX_NESTING, MAX_ROW_BYTES
 from shardwright.sources.files import text

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from shardwright import storage
 from shardwright.errors import DataError, UsageError
-from shardwright.label_files import LabelFile
+from shardwright.recipe.label_files import LabelFile
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.meanings import TRAIN_AND_VAL
 from shardwright.sources.files.path_rules import image_index

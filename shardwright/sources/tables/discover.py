@@ -11,7 +11,7 @@ from typing import NamedTuple
 from shardwright import storage
 from shardwright.dataset.sample import Note, warning
 from shardwright.errors import DataError, ShardwrightError
-from shardwright.label_files import LabelFile
+from shardwright.recipe.label_files import LabelFile
 from shardwright.sources.fields import roles
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.meanings import TRAIN_AND_VAL

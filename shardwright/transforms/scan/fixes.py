@@ -17,7 +17,7 @@ from shardwright.features.class_changes import ClassChanges
 from shardwright.features.label import Label
 from shardwright.features.segmentation import Segmentation
 from shardwright.job import Job
-from shardwright.like import EarlierVersion
+from shardwright.recipe.like import EarlierVersion
 from shardwright.text import nearest, plural
 from shardwright.transforms.shared.census import Census, TakeCensus
 from shardwright.transforms.shared.chunks import Chunk, JobTransform

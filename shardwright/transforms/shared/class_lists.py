@@ -9,7 +9,7 @@ from shardwright.features import Feature
 from shardwright.features.class_changes import ClassChanges
 from shardwright.features.segmentation import Segmentation
 from shardwright.job import Job
-from shardwright.like import EarlierVersion
+from shardwright.recipe.like import EarlierVersion
 
 ClassLists = dict[type[Feature], tuple[str, ...]]
 

@@ -19,11 +19,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from shardwright import storage
-from shardwright.batching import batches_by_size
+from shardwright.common.batching import batches_by_size
+from shardwright.common.machine import memory_limit
 from shardwright.errors import BadAnnotation, OutOfMemoryError, StorageError
 from shardwright.images.recipe import BadImage
 from shardwright.job import Job
-from shardwright.machine import memory_limit
 from shardwright.storage import Blob
 
 _SHARES = 128

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from shardwright.common.private import publishable_id
 from shardwright.dataset import index, manifest
 from shardwright.dataset.sample import Sample
-from shardwright.private import publishable_id
 from shardwright.transforms.split.ties import FREE, HashTable, as_array, hash_of, join_tables, ties_of
 
 

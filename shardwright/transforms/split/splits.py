@@ -16,7 +16,7 @@ from shardwright.dataset.sample import Note, NoteKind, Sample
 from shardwright.errors import DataError, UsageError
 from shardwright.features import Feature
 from shardwright.job import Job
-from shardwright.options import Options
+from shardwright.recipe.options import Options
 from shardwright.sources.fields.roles import field_key
 from shardwright.transforms.shared.census import Census, TakeCensus
 from shardwright.transforms.shared.chunks import Chunk, JobTransform

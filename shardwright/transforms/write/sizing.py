@@ -13,8 +13,8 @@ import numpy as np
 from shardwright.dataset import layout
 from shardwright.dataset.sample import Sample
 from shardwright.images.cuts import bytes_saved
-from shardwright.options import Options
 from shardwright.outputs import Output, all_outputs
+from shardwright.recipe.options import Options
 
 _UNBOUNDED = 1 << 62
 _GROWTH = 32  # Each count that is tried is about one part in so many above the last.

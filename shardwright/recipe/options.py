@@ -13,13 +13,13 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
+from shardwright.common.sizes import bytes_in
 from shardwright.dataset import layout
 from shardwright.errors import UsageError
 from shardwright.features.classes import clean_label
 from shardwright.images.recipe import Filter, PixelRange
 from shardwright.limits import MAX_PIXELS
 from shardwright.outputs import all_outputs
-from shardwright.sizes import bytes_in
 
 NEXT_VERSION = "next"
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from shardwright.dataset.manifest import Manifest
-from shardwright.fixes import FIX_OPTIONS, Fixes
+from shardwright.recipe.fixes import FIX_OPTIONS, Fixes
 
 EARLIER_VERSION = "earlier_version"
 """The key under which a recipe names the version without which it gives another result."""
