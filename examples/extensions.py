@@ -15,7 +15,8 @@ from shardwright import storage
 from shardwright.dataset.sample import Annotation, Reject, Sample
 from shardwright.dataset.schema import Schema
 from shardwright.errors import BadRow
-from shardwright.features import Column, ColumnType, Feature, Values
+from shardwright.features import Column, ColumnType, Values
+from shardwright.features.spatial.base import SpatialFeature
 from shardwright.geometry import View
 from shardwright.outputs.base import Record
 from shardwright.outputs.end_to_end import EncodedRecord, EndToEndOutput
@@ -24,8 +25,11 @@ from shardwright.sources.files.survey import Survey
 
 
 @dataclass(frozen=True)
-class Focus(Feature):
-    """The point that a photo is about. A sample's value is [x, y], in pixels."""
+class Focus(SpatialFeature):
+    """The point that a photo is about. A sample's value is [x, y], in pixels.
+
+    `follow` moves it with the image, both in the build and in the reader.
+    """
 
     name = "focus"
 

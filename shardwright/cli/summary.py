@@ -30,7 +30,7 @@ def classes_table(classes: Sequence[str], class_counts: Mapping[str, Mapping[str
 def annotation_facts(schema: Schema, class_counts: Mapping[str, Mapping[str, int]]) -> list[tuple[str, str]]:
     """A line each for boxes and class masks. `class_counts` is as for `classes_table`."""
     facts = []
-    for feature in schema.spatial:
+    for feature in (one for one in schema.spatial if one.has_classes):
         classes = plural(len(feature.class_names()), "class", "classes")
         if not isinstance(feature, Objects):
             counted = (

@@ -8,9 +8,9 @@ import hashlib
 import json
 import operator
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,16 @@ from shardwright.dataset.manifest import Shard
 from shardwright.errors import damage
 from shardwright.features import Values
 from shardwright.features.label import Label
+from shardwright.features.spatial.to_source import PACKED_BYTES, TO_SOURCE, matrix_back, packed
 
 HEAD = struct.Struct("<7scQ")
 """The magic bytes, the format's version as one digit, and the number of samples."""
 
+LABEL_COLUMN = Label.name
+"""The one column that a row holds as a number, and not among its annotations."""
+
 _MAGIC = b"SWINDEX"
+_VERSION = 3
 _IMAGE_FIELDS = [
     ("sha256", "V32"),  # Of the stored image.
     ("label", "<i4"),
@@ -37,7 +42,7 @@ _IMAGE_FIELDS = [
 
 
 class Place(NamedTuple):
-    """Where a sample lies in one output's file. The index has zeros for an output that was not written."""
+    """Where a sample lies in one output's file. Format 1 has zeros for an output that was not written."""
 
     offset: int = 0
     length: int = 0
@@ -58,10 +63,11 @@ class IndexRow(NamedTuple):
     image_length: int
     places: dict[str, Place]  # By the output's name.
     annotations: Values  # What `to_index` gave, for each of `Schema.annotation_features`.
+    to_source: bytes = b""  # Read it through `stored_to_source`.
 
     def values(self) -> Values:
         """What the row holds of the sample's columns."""
-        return {Label.name: self.label, **self.annotations}
+        return {LABEL_COLUMN: self.label, **self.annotations}
 
 
 def place_fields(output_name: str) -> tuple[str, str, str]:
@@ -83,7 +89,34 @@ def row_type(format_version: int, formats: tuple[str, ...]) -> np.dtype:
     fields += [("text_offset", "<u8"), ("id_length", "<u4"), ("source_length", "<u4")]
     if format_version > 1:
         fields.append(("annotations_length", "<u4"))
+    if format_version > 2:
+        fields.append((TO_SOURCE, f"V{PACKED_BYTES}"))  # From the stored image's pixels.
     return np.dtype(fields)
+
+
+def row_type_in(head: bytes, shard: Shard) -> np.dtype:
+    """That of the index file which starts with these bytes."""
+    _, version_digit, _ = HEAD.unpack_from(head)
+    return row_type(int(version_digit), tuple(shard.formats))
+
+
+def stored_to_source(
+    row: "IndexRow | SampleLocation", annotations: Values, recipe: Mapping[str, Any]
+) -> bytes:
+    """A sample's packed `to_source`. Formats 1 and 2 have it as an annotation, or leave it to the recipe."""
+    if row.to_source:
+        return row.to_source
+    if TO_SOURCE in annotations:
+        return packed(np.array(annotations[TO_SOURCE]))
+    from shardwright.images.prepare import view_for  # It loads the build's decoders.
+    from shardwright.images.recipe import Recipe
+
+    if isinstance(resize := recipe.get("resize"), str):
+        width, height = map(int, resize.split("x"))
+        geometry = Recipe((width, height), recipe["fit"])
+    else:
+        geometry = Recipe(resize)
+    return packed(matrix_back(view_for((row.original_width, row.original_height), 1, geometry)))
 
 
 class RowParser:
@@ -92,12 +125,13 @@ class RowParser:
     def __init__(self, dtype: np.dtype) -> None:
         names = dtype.names or ()
         self._text_start = names.index("text_offset")
+        self._has_to_source = TO_SOURCE in names
         first_fields = range(len(_IMAGE_FIELDS), self._text_start, len(Place._fields))
         self._place_starts = {names[start].removesuffix("_offset"): start for start in first_fields}
 
     def text_span(self, numbers: tuple) -> tuple[int, int]:
         """The offset and the length of a row's part of the text."""
-        offset, *lengths = numbers[self._text_start :]
+        offset, *lengths = numbers[self._text_start : self._text_start + 4]
         return offset, sum(lengths)
 
     def parse(self, numbers: tuple, own_text: bytes) -> IndexRow:
@@ -106,7 +140,10 @@ class RowParser:
         places = {name: Place(*numbers[start : start + 3]) for name, start in self._place_starts.items()}
         annotations = json.loads(own_text[source_end:]) if len(own_text) > source_end else {}
         sample_id, source = own_text[:id_end].decode(), own_text[id_end:source_end].decode()
-        return IndexRow._make((sample_id, source, *numbers[: len(_IMAGE_FIELDS)], places, annotations))
+        to_source = numbers[-1] if self._has_to_source else b""
+        return IndexRow._make(
+            (sample_id, source, *numbers[: len(_IMAGE_FIELDS)], places, annotations, to_source)
+        )
 
 
 class SampleLocation(NamedTuple):
@@ -114,7 +151,8 @@ class SampleLocation(NamedTuple):
 
     shard: int  # Its number in the split.
     id: str
-    annotations_json: bytes  # Empty in format 1.
+    annotations_json: bytes  # Empty where there are none.
+    to_source: bytes  # Read it through `stored_to_source`.
     sha256: bytes
     label: int
     width: int
@@ -144,10 +182,13 @@ class LocationParser(RowParser):
         id_end = start + numbers[self._text_start + 1]
         annotations = b""
         if self._has_annotations:
-            source_length, annotations_length = numbers[self._text_start + 2 :]
+            source_length, annotations_length = numbers[self._text_start + 2 : self._text_start + 4]
             annotations_start = id_end + source_length
             annotations = text[annotations_start : annotations_start + annotations_length]
-        return SampleLocation(shard, text[start:id_end].decode(), annotations, *self._copied_numbers(numbers))
+        to_source = numbers[-1] if self._has_to_source else b""
+        return SampleLocation(
+            shard, text[start:id_end].decode(), annotations, to_source, *self._copied_numbers(numbers)
+        )
 
 
 @dataclass(frozen=True)
@@ -177,24 +218,21 @@ class Index:
         return RowParser(self.rows.dtype)
 
 
-def encode(rows: Iterable[IndexRow], format_version: int, formats: Sequence[str]) -> bytes:
+def encode(rows: Iterable[IndexRow], formats: Sequence[str]) -> bytes:
     """An index file."""
-    placed = _placed_formats(format_version, formats)
-    absent = Place()
     table = []
     text = bytearray()
     for row in rows:
         numbers = [row.sha256, row.label, row.width, row.height]
         numbers += row.original_width, row.original_height, row.image_length
-        for name in placed:
-            numbers += row.places.get(name, absent)
-        texts = [row.id.encode(), row.source.encode()]
-        if format_version > 1:
-            texts.append(json.dumps(row.annotations, separators=(",", ":")).encode())
-        table.append((*numbers, len(text), *map(len, texts)))
+        for name in formats:
+            numbers += row.places.get(name, Place())
+        annotations = json.dumps(row.annotations, separators=(",", ":")) if row.annotations else ""
+        texts = [row.id.encode(), row.source.encode(), annotations.encode()]
+        table.append((*numbers, len(text), *map(len, texts), row.to_source))
         text += b"".join(texts)
-    head = HEAD.pack(_MAGIC, b"%d" % format_version, len(table))
-    return head + np.array(table, row_type(format_version, tuple(formats))).tobytes() + text
+    head = HEAD.pack(_MAGIC, b"%d" % _VERSION, len(table))
+    return head + np.array(table, row_type(_VERSION, tuple(formats))).tobytes() + text
 
 
 def decode(data: bytes, folder: str, shard: Shard) -> Index:
@@ -203,7 +241,7 @@ def decode(data: bytes, folder: str, shard: Shard) -> Index:
     if len(data) >= HEAD.size and hashlib.sha256(data).hexdigest() == file.sha256:
         magic, version_digit, count = HEAD.unpack_from(data)
         if magic == _MAGIC and version_digit.isdigit() and count == shard.num_samples:
-            dtype = row_type(int(version_digit), tuple(shard.formats))
+            dtype = row_type_in(data, shard)
             text_start = HEAD.size + count * dtype.itemsize
             if text_start <= len(data):
                 return Index(np.frombuffer(data, dtype, count, HEAD.size), data[text_start:])

@@ -1,5 +1,6 @@
 """What flows through a build: samples, rejects and notes. None of them holds an image's bytes."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -27,6 +28,13 @@ class Annotation(NamedTuple):
     value: Any
 
 
+class Origin(NamedTuple):
+    """Where an image comes from that is itself made of another, as one in a built dataset is."""
+
+    size_wh: tuple[int, int]  # Of the first source's image, upright.
+    to_source: bytes  # From this image's pixels: see `features.spatial.to_source`.
+
+
 class Sample(NamedTuple):
     """One image and what is known about it. Change one with `_replace`.
 
@@ -47,6 +55,7 @@ class Sample(NamedTuple):
     annotations: tuple[Annotation, ...] = ()
     declared_in: str = ""  # The sidecar or table row, for messages. It never reaches the output.
     row_number: int = 0  # In its table. The rows of one image are gathered in this order.
+    origin: Origin | None = None  # PrepareImages carries it into the original size and `to_source`.
 
     # Set by PrepareImages.
     sha256: bytes = b""
@@ -55,6 +64,7 @@ class Sample(NamedTuple):
     height: int = 0
     original_width: int = 0
     original_height: int = 0
+    to_source: bytes = b""  # From the prepared image's pixels.
     orientation: int = 1  # EXIF's, by which the source's image was turned.
     pack: str = ""  # The pack in the cache that lists this image.
     cuts: tuple[Cut, ...] = ()  # The personal metadata in `image`. The hash is of the bytes without it.
@@ -69,6 +79,12 @@ class Sample(NamedTuple):
         if self.companions:
             values[Companions] = self.companions
         return values
+
+    def with_values(self, changed: Mapping[type[Feature], Any]) -> "Sample":
+        """With other values for its label or for annotations that it has. None takes one away."""
+        pairs = ((feature, changed.get(feature, value)) for feature, value in self.annotations)
+        annotations = tuple(Annotation(feature, value) for feature, value in pairs if value is not None)
+        return self._replace(label=changed.get(Label, self.label), annotations=annotations)
 
 
 class Reject(NamedTuple):

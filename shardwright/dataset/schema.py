@@ -9,6 +9,7 @@ from shardwright.features import Column, ColumnType, Feature, feature_types
 from shardwright.features.companions import Companions
 from shardwright.features.label import Label
 from shardwright.features.meta import Meta
+from shardwright.features.spatial.base import SpatialFeature
 
 IMAGE = "image"
 ID = "id"
@@ -70,9 +71,9 @@ class Schema:
         return [feature for feature in self.features if feature.supervised]
 
     @property
-    def spatial(self) -> list[Feature]:
+    def spatial(self) -> list[SpatialFeature]:
         """The features that lie on the image."""
-        return [feature for feature in self.features if feature.is_spatial]
+        return [feature for feature in self.features if isinstance(feature, SpatialFeature)]
 
     @property
     def class_feature(self) -> Feature | None:

@@ -1,41 +1,18 @@
-"""The interface of a feature."""
+"""The interface of a feature. `spatial/base.py` has more, for those that lie on the image."""
 
 import dataclasses
 import json
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
-from shardwright.errors import UsageError
 from shardwright.features.class_changes import ClassChanges
 from shardwright.features.classes import sort_classes
 from shardwright.features.column import Column, Values
 from shardwright.storage import Blob
 
-if TYPE_CHECKING:
-    import numpy as np
-
-    from shardwright.features.spatial.frames import ImageFacts
-    from shardwright.geometry import SizeWH, View
-
 _ROOM_FOR_ONE_LETTER = 6  # Of a value's JSON: a short name may be stored as a long index.
-
-
-class Canvas(Protocol):
-    """A picture of a sample, for features to draw on. Each `colour` is a class's index."""
-
-    source_wh: "SizeWH"  # Of the stored image.
-    view: "View"  # From that to the picture, in whose pixels all coordinates are.
-
-    def box(self, box_xyxy: Sequence[float], colour: int, name: str) -> None: ...
-
-    def tint(self, region: "np.ndarray", colour: int, name: str = "") -> None: ...
-
-    def line(self, start_xy: tuple[float, float], end_xy: tuple[float, float], colour: int) -> None: ...
-
-    def dot(self, point_xy: tuple[float, float], colour: int) -> None: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +41,18 @@ class Feature(ABC):
     """If so, `report` calls it a conflict when copies of one picture have different values."""
 
     is_spatial: ClassVar[bool] = False
-    """Whether it lies on the image. If so a fixed size pads unless told otherwise, the feature can `draw`
-    itself, and the index has the summary that its `to_index` makes."""
+    """True of a `SpatialFeature`. With one, a fixed size pads unless told otherwise."""
+
+    empty_may_be_missing: ClassVar[bool] = False
+    """Whether sources write "none" and "not known" alike. If so, a split with nothing to `tally` lacks it."""
+
+    shows_absence: ClassVar[bool] = False
+    """Whether its field has a value for "not known". If so, the reader gives it in a split that lacks it."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if hasattr(cls, "follow") and not cls.is_spatial:
+            raise TypeError(f"{cls.__name__} would never follow its image. Make it a SpatialFeature.")
 
     # One value.
 
@@ -83,27 +70,9 @@ class Feature(ABC):
         return values[0] if all(value == values[0] for value in values) else None
 
     @staticmethod
-    def follow(value: Any, view: "View") -> Any:
-        """The value once its image has been turned, cropped, resized and padded as `view` says."""
-        return value
-
-    @classmethod
-    def fit_to_image(cls, value: Any, image: "ImageFacts", warnings: Counter[str]) -> Any:
-        """The value in the dataset's image: `follow`, after any checks. Raises `BadAnnotation`.
-
-        What it mends, it counts in `warnings`, under words that follow the count.
-        """
-        return cls.follow(value, image.view)
-
-    @staticmethod
     def unmoved_fields(value: Any) -> Mapping[str, Any]:
         """The source's fields that it stores as they are. A build stops where a resize leaves them behind."""
         return {}
-
-    @classmethod
-    def with_classes_changed(cls, value: Any, changes: ClassChanges) -> Any:
-        """The value after `--rename` and `--only-classes`, or None if its sample is to be left out."""
-        raise UsageError(f"the classes of {cls.name!r} cannot be changed. Drop --rename and --only-classes.")
 
     @staticmethod
     def tally(value: Any) -> Iterable[Hashable]:
@@ -119,11 +88,6 @@ class Feature(ABC):
     def blobs(value: Any) -> Sequence[Blob]:
         """The bytes that the value only points at. They are read when its shard is written."""
         return ()
-
-    @staticmethod
-    def is_intact(value: Any, contents: Sequence[bytes]) -> bool:
-        """Whether the bytes of its `blobs`, which have the right lengths, are those that it was made from."""
-        return True
 
     @classmethod
     def size_bound(cls, value: Any) -> int:
@@ -144,11 +108,6 @@ class Feature(ABC):
     # The whole dataset.
 
     @classmethod
-    def from_tally(cls, tallied: Collection[Any], given_classes: Sequence[str] | None) -> Self:
-        """The feature, from all that `tally` gave. `given_classes` are the user's, or the source's own."""
-        return cls()
-
-    @classmethod
     def for_dataset(
         cls,
         tallied: Collection[Any],
@@ -156,8 +115,11 @@ class Feature(ABC):
         traits: Collection[Any],
         settings: Mapping[str, Any],
     ) -> Self:
-        """`from_tally`, for a feature that also goes by its `traits` or the source's `feature_settings`."""
-        return cls.from_tally(tallied, given_classes)
+        """The feature, from all that `tally` and `traits` gave, and the source's `feature_settings`.
+
+        `given_classes` are the user's, or the source's own.
+        """
+        return cls()
 
     @classmethod
     def stratifier(cls, counts: Mapping[Any, int]) -> Callable[[Any], str]:
@@ -203,9 +165,6 @@ class Feature(ABC):
     def index_columns(self) -> list[Column]:
         return [column for column in self.columns() if column.in_index and not column.is_file]
 
-    def draw(self, stored: Values, canvas: Canvas) -> None:  # noqa: B027
-        """Show itself on its image, if it `is_spatial`."""
-
     def to_fields(self, stored: Values) -> dict[str, Any]:
         """What the reader gives a trainer, by field name."""
         return {name: stored[name] for name in self._column_names}
@@ -215,6 +174,7 @@ class Feature(ABC):
 
         FLOAT stands for float32, CLASS and INTEGER for int64, and ragged TEXT for a list of str.
         A group is one field, a dict of its members. A BOX is float32, and a MASK an array of `mask_type`.
+        A FLOAT with classes has a number for each.
         """
         return self.columns()
 
@@ -235,8 +195,24 @@ class FeatureWithClasses(Feature):
 
     classes: tuple[str, ...]
 
+    @staticmethod
+    @abstractmethod
+    def with_classes_changed(value: Any, changes: ClassChanges) -> Any:
+        """The value after `--rename` and `--only-classes`, or None if its sample is to be left out."""
+
+    @staticmethod
+    def listed_classes(traits: Collection[Any]) -> Sequence[str]:
+        """The classes that the values themselves list, whether any sample has them or not."""
+        return ()
+
     @classmethod
-    def from_tally(cls, tallied: Collection[str], given_classes: Sequence[str] | None) -> Self:
+    def for_dataset(
+        cls,
+        tallied: Collection[str],
+        given_classes: Sequence[str] | None,
+        traits: Collection[Any],
+        settings: Mapping[str, Any],
+    ) -> Self:
         return cls(tuple(given_classes or sort_classes(tallied)))
 
     @classmethod
@@ -250,6 +226,11 @@ class FeatureWithClasses(Feature):
 
     def class_names(self) -> tuple[str, ...]:
         return self.classes
+
+    def joined_with(self, others: Sequence[Self]) -> Self:
+        """For datasets that are read as one. Its own classes keep their indexes."""
+        names = dict.fromkeys(name for feature in (self, *others) for name in feature.classes)
+        return dataclasses.replace(self, classes=tuple(names))
 
     @cached_property
     def class_indexes(self) -> dict[str, int]:

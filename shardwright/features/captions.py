@@ -15,6 +15,7 @@ class Captions(Feature):
     name = "captions"
     rank = 60
     has_one_right_value = False
+    empty_may_be_missing = True
 
     @staticmethod
     def parse(raw: Iterable[Any], where: str) -> tuple[str, ...]:
@@ -25,6 +26,10 @@ class Captions(Feature):
     @staticmethod
     def merge(values: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
         return tuple(text for value in values for text in value)
+
+    @staticmethod
+    def tally(value: tuple[str, ...]) -> Iterable[str]:
+        return ("captioned",) if value else ()
 
     @staticmethod
     def caption(value: tuple[str, ...]) -> str:

@@ -4,7 +4,7 @@ A sample's value is a tuple of `Companion`s. Each extension in the dataset gets 
 """
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -56,7 +56,13 @@ class Companions(Feature):
         return [companion.blob for companion in value]
 
     @classmethod
-    def from_tally(cls, tallied: Collection[str], given_classes: Sequence[str] | None) -> Self:
+    def for_dataset(
+        cls,
+        tallied: Collection[str],
+        given_classes: Sequence[str] | None,
+        traits: Collection[Any],
+        settings: Mapping[str, Any],
+    ) -> Self:
         return cls(tuple(sorted(tallied)))
 
     def columns(self) -> list[Column]:

@@ -20,6 +20,7 @@ _LIST_IN_A_CELL = re.compile(r"""\[\s*(['"\d])[^,]*,.*\]""")
 class Label(FeatureWithClasses):
     name = "label"
     rank = 10
+    shows_absence = True
 
     @staticmethod
     def parse(raw: Any, where: str) -> str | None:
@@ -34,8 +35,8 @@ class Label(FeatureWithClasses):
             raise BadRow(f"has a line break or a NUL in its label, {shorten(label)!r}")
         return label or None
 
-    @classmethod
-    def with_classes_changed(cls, value: str, changes: ClassChanges) -> str | None:
+    @staticmethod
+    def with_classes_changed(value: str, changes: ClassChanges) -> str | None:
         return changes.new_name(value)
 
     @staticmethod

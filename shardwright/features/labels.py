@@ -16,6 +16,7 @@ from shardwright.features.label import Label
 class Labels(FeatureWithClasses):
     name = "labels"
     rank = 20
+    empty_may_be_missing = True
 
     @staticmethod
     def parse(raw: Iterable[Any], where: str) -> tuple[str, ...]:
@@ -32,8 +33,8 @@ class Labels(FeatureWithClasses):
     def merge(values: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
         return tuple(sorted({name for value in values for name in value}))
 
-    @classmethod
-    def with_classes_changed(cls, value: tuple[str, ...], changes: ClassChanges) -> tuple[str, ...]:
+    @staticmethod
+    def with_classes_changed(value: tuple[str, ...], changes: ClassChanges) -> tuple[str, ...]:
         return tuple(sorted({name for name in map(changes.new_name, value) if name is not None}))
 
     @staticmethod
@@ -63,4 +64,4 @@ class Labels(FeatureWithClasses):
         return {self.name: multi_hot}
 
     def field_columns(self) -> list[Column]:
-        return [Column(self.name, ColumnType.FLOAT, shape=(len(self.classes),))]
+        return [Column(self.name, ColumnType.FLOAT, shape=(len(self.classes),), classes=self.classes)]

@@ -17,10 +17,11 @@ import numpy as np
 import orjson
 
 from shardwright.errors import UsageError
-from shardwright.features.base import Canvas, FeatureWithClasses
+from shardwright.features.base import FeatureWithClasses
 from shardwright.features.class_changes import ClassChanges
 from shardwright.features.column import Column, ColumnType, Values
 from shardwright.features.spatial import fitting
+from shardwright.features.spatial.base import Canvas, SpatialFeature
 from shardwright.features.spatial.details import DetailTexts, unpack_details
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.keypoints import flip_indexes_of_pairs, keypoint_settings
@@ -28,7 +29,7 @@ from shardwright.features.spatial.moving import draw_masks, move_objects, swap_s
 from shardwright.features.spatial.packed import PackedObjects, join_boxes
 from shardwright.features.spatial.rle import mask_edges
 from shardwright.features.spatial.rows import ObjectRow, pack_objects
-from shardwright.features.spatial.to_source import TO_SOURCE, matrix_back
+from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.geometry import SizeWH, View
 from shardwright.storage import Blob
 
@@ -42,6 +43,14 @@ MASKS = "objects/segmentation"
 FIELDS = "objects/fields"
 _MASKS_HASH = "objects/segmentation_hash"
 _NO_MASK = "[]"
+_KEYPOINT_SETTINGS = ("num_keypoints", "keypoint_names", "flip_indexes")
+
+_NO_INSTANCE_MASK = 'objects in {} have a box and no mask; the reader\'s objects["has_mask"] tells which'
+UNPAIRED_KEYPOINTS = (
+    "a flip must exchange left and right keypoints, and this dataset does not say which they are. "
+    "Give their names or indexes to sw.open, as in keypoint_pairs=[(1, 2), (3, 4)], or "
+    "keypoint_pairs=[] if they need no exchange. Or do not flip: crops take flip=False."
+)
 
 # The most bytes that these take in a record.
 _ROOM_FOR_NAMES = 400
@@ -61,7 +70,7 @@ class IndexedObjects:
 
 
 @dataclass(frozen=True)
-class Objects(FeatureWithClasses):
+class Objects(SpatialFeature, FeatureWithClasses):
     """A source gives these as `feature_settings["objects"]`. Each is optional.
 
     classes: The names, in order.
@@ -74,7 +83,6 @@ class Objects(FeatureWithClasses):
 
     name = "objects"
     rank = 35
-    is_spatial = True
     has_one_right_value = False  # Two people never draw quite the same box.
 
     source_ids: tuple[Any, ...] = ()
@@ -101,8 +109,22 @@ class Objects(FeatureWithClasses):
     def fit_to_image(cls, value: PackedObjects, image: ImageFacts, warnings: Counter[str]) -> PackedObjects:
         return fitting.fit_objects(value, image, warnings)
 
-    @classmethod
-    def with_classes_changed(cls, value: PackedObjects, changes: ClassChanges) -> PackedObjects:
+    @staticmethod
+    def own_view(fitted: PackedObjects) -> View | None:
+        return None if fitted.is_on_upright_original else fitted.view
+
+    @staticmethod
+    def gaps(fitted: PackedObjects, traits: Collection[Any], split: str) -> Mapping[str, int]:
+        if not any(has_masks for _, has_masks, _ in traits):
+            return {}
+        return {_NO_INSTANCE_MASK.format(split): fitting.count_without_mask(fitted)}
+
+    @staticmethod
+    def spooled(value: PackedObjects, spool: AnnotationSpool) -> PackedObjects:
+        return value.spooled(spool)
+
+    @staticmethod
+    def with_classes_changed(value: PackedObjects, changes: ClassChanges) -> PackedObjects:
         names = [changes.new_name(name) for name in value.classes]
         is_kept = np.array([name is not None for name in names], bool)
         return dataclasses.replace(
@@ -154,7 +176,7 @@ class Objects(FeatureWithClasses):
         traits: Collection[Any],
         settings: Mapping[str, Any],
     ) -> Self:
-        classes = cls.from_tally(tallied, given_classes).classes
+        classes = super().for_dataset(tallied, given_classes, traits, settings).classes
         source_ids = dict(zip(settings.get("classes", ()), settings.get("source_ids", ())))
         if settings.get("is_numbered") and given_classes is None and all(map(str.isdecimal, classes)):
             source_ids = {str(number): number for number in range(max(map(int, classes), default=-1) + 1)}
@@ -173,7 +195,23 @@ class Objects(FeatureWithClasses):
         """Whether it is known which keypoints a mirror exchanges."""
         return self.num_keypoints < 2 or bool(self.flip_indexes)
 
-    def with_keypoint_pairs(self, pairs: Any) -> Self:
+    def joined_with(self, others: Sequence[Self]) -> Self:
+        for setting in _KEYPOINT_SETTINGS:
+            values = list(dict.fromkeys(getattr(feature, setting) for feature in (self, *others)))
+            if len(values) > 1:
+                raise UsageError(
+                    f"cannot join datasets whose keypoints differ: {setting} is {values[0]} in one and "
+                    f"{values[1]} in another. Read each with a loader of its own."
+                )
+        has_masks = any(feature.has_masks for feature in (self, *others))
+        return dataclasses.replace(super().joined_with(others), has_masks=has_masks)
+
+    def unmirrorable(self) -> dict[str, str]:
+        return {} if self.knows_sides else {KEYPOINTS: UNPAIRED_KEYPOINTS}
+
+    def with_keypoint_pairs(self, pairs: Any) -> Self | None:
+        if not self.num_keypoints:
+            return None
         flip_indexes = flip_indexes_of_pairs(pairs, self.keypoint_names, self.num_keypoints)
         return dataclasses.replace(self, flip_indexes=flip_indexes)
 
@@ -253,8 +291,6 @@ class Objects(FeatureWithClasses):
         indexed = super().to_index(value, stored)
         if any(text != _NO_MASK for text in stored.get(MASKS, ())):
             indexed[_MASKS_HASH] = hashlib.sha256("\n".join(stored[MASKS]).encode()).hexdigest()[:32]
-        if value is not None and value.view and not value.is_on_upright_original:
-            indexed[TO_SOURCE] = matrix_back(value.view).tolist()
         return indexed
 
     def from_index(self, indexed: Values) -> IndexedObjects:
@@ -268,8 +304,17 @@ class Objects(FeatureWithClasses):
     def field_columns(self) -> list[Column]:
         return self.index_columns
 
+    def further_fields(self) -> dict[str, list[Column]]:
+        masks = Column(f"{self.name}/masks", ColumnType.MASK, (None, None), ragged=True)
+        has_mask = Column(f"{self.name}/has_mask", ColumnType.BOOLEAN, ragged=True)
+        return {"masks": [masks, has_mask]} if self.has_masks else {}
+
+    def move(self, field: Mapping[str, Any], view: View) -> dict[str, np.ndarray]:
+        objects = {name: np.asarray(rows) for name, rows in field.items()}
+        return move_objects(objects, view, self.flip_indexes)
+
     def in_view(
-        self, stored: Values, size_wh: SizeWH, view: View, masks: bool = False
+        self, stored: Values, size_wh: SizeWH, view: View, with_further: bool = False
     ) -> dict[str, np.ndarray]:
         """The reader's `objects` for one sample.
 
@@ -278,7 +323,7 @@ class Objects(FeatureWithClasses):
                 its mask, and `masks` can be asked for.
             size_wh: Of the stored image.
             view: What the reader makes of that image.
-            masks: Whether to draw the instance masks. That of an object with none is all 0.
+            with_further: Whether to draw the instance masks. That of an object with none is all 0.
 
         Returns:
             `boxes` float32 (N, 4) as xyxy, `labels` int64, `iscrowd` bool, `keypoints` float32 (N, K, 3) if
@@ -300,10 +345,10 @@ class Objects(FeatureWithClasses):
         if view != View.of(size_wh):
             objects = move_objects(objects, view, self.flip_indexes, draw)
         rows, has_mask = objects.pop("rows"), objects.pop("has_mask")
-        return {**objects, "masks": draw(rows), "has_mask": has_mask} if masks else objects
+        return {**objects, "masks": draw(rows), "has_mask": has_mask} if with_further else objects
 
     def draw(self, stored: Values, canvas: Canvas) -> None:
-        objects = self.in_view(stored, canvas.source_wh, canvas.view, masks=self.has_masks)
+        objects = self.in_view(stored, canvas.source_wh, canvas.view, with_further=self.has_masks)
         labels = objects["labels"].tolist()
         for mask, label in zip(objects.get("masks", ()), labels):
             canvas.tint(mask > 0, label)

@@ -3,24 +3,31 @@
 A source gives a `spatial.mask_reading.MaskFile`, and the build makes a `PreparedMask` of it.
 """
 
+import functools
 import hashlib
+import io
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from PIL import Image
 
 from shardwright.errors import DataError, UsageError
-from shardwright.features.base import Canvas, FeatureWithClasses
+from shardwright.features.base import FeatureWithClasses
 from shardwright.features.class_changes import ClassChanges
 from shardwright.features.column import Column, ColumnType, Values, ignore_value, mask_type
 from shardwright.features.spatial import masks
+from shardwright.features.spatial.base import Canvas, PictureFeature, PictureFile
+from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.mask_classes import BACKGROUND_NAMES
 from shardwright.features.spatial.mask_pixels import decode_mask, distinct_values, encode_png
-from shardwright.features.spatial.mask_reading import MaskFile
+from shardwright.features.spatial.mask_reading import ALL_GROUND, MaskFile
 from shardwright.features.spatial.masks import PreparedMask
 from shardwright.features.spatial.moving import move_mask
-from shardwright.geometry import View
+from shardwright.features.spatial.spool import AnnotationSpool
+from shardwright.geometry import SizeWH, View
 from shardwright.images import png
 from shardwright.images.recipe import BadImage
 from shardwright.storage import Blob
@@ -29,6 +36,16 @@ _PIXELS = "segmentation/pixels"
 _HASH = "segmentation/hash"
 _MOST_CLASSES = 65535
 _ROOM_FOR_A_FILE = 1200
+_FACTS = (
+    "size_wh",
+    "classes",
+    "pixel_counts",
+    "content_hash",
+    "codes",
+    "png_sha256",
+    "found",
+    "proven_frame",
+)
 
 
 @dataclass(frozen=True)
@@ -41,18 +58,53 @@ class IndexedMask:
 
 
 @dataclass(frozen=True)
-class Segmentation(FeatureWithClasses):
+class Segmentation(PictureFeature, FeatureWithClasses):
     name = "segmentation"
     rank = 40
-    is_spatial = True
+    noun = "mask"
+    stand_in_warning = 'images have no class mask, and got one in which every pixel is "ignore"'
     has_one_right_value = False
 
     @staticmethod
     def parse(raw: MaskFile, where: str) -> MaskFile:
         return raw
 
-    @classmethod
-    def with_classes_changed(cls, value: MaskFile | PreparedMask, changes: ClassChanges) -> MaskFile:
+    @staticmethod
+    def file_of(value: MaskFile | PreparedMask, image: ImageFacts, source: str) -> PictureFile:
+        mask = value.as_file(f"of {source}") if isinstance(value, PreparedMask) else value
+        if mask.file == ALL_GROUND:
+            zeros = _zeros_as_png(image.upright_wh, mask.reading.by_colour)
+            mask = mask._replace(file=zeros, drawn_on="upright")
+        settings = (_hash_of(mask.reading), _hash_of(mask.class_changes), mask.drawn_on)
+        return PictureFile(mask.file, mask.declared_in, settings, mask)
+
+    @staticmethod
+    def prepare(
+        data: bytes, value: MaskFile, image: ImageFacts, warnings: Counter[str]
+    ) -> tuple[bytes, Values]:
+        mask = masks.prepare_mask(data, value, image, warnings)
+        assert isinstance(mask.png, bytes)
+        return mask.png, {name: getattr(mask, name) for name in _FACTS}
+
+    @staticmethod
+    def prepared(value: MaskFile, file: Blob, facts: Values) -> PreparedMask:
+        own: Values = {name: tuple(fact) if isinstance(fact, list) else fact for name, fact in facts.items()}
+        return PreparedMask(png=file, listed=value.reading.classes, **own)
+
+    @staticmethod
+    def stand_in(size_wh: SizeWH) -> PreparedMask:
+        return masks.blank_mask(size_wh)
+
+    @staticmethod
+    def is_stand_in(value: MaskFile | PreparedMask) -> bool:
+        return isinstance(value, PreparedMask) and value.png is None
+
+    @staticmethod
+    def spooled(value: PreparedMask, spool: AnnotationSpool) -> PreparedMask:
+        return value.spooled(spool)
+
+    @staticmethod
+    def with_classes_changed(value: MaskFile | PreparedMask, changes: ClassChanges) -> MaskFile:
         """The pixels of a class that is left out become "ignore", as the mask is prepared."""
         mask = value.as_file("of a built dataset") if isinstance(value, PreparedMask) else value
         return mask._replace(class_changes=changes)
@@ -67,6 +119,11 @@ class Segmentation(FeatureWithClasses):
         if isinstance(value, MaskFile):
             return [value.reading.classes]
         return [value.listed, *value.found]
+
+    @staticmethod
+    def listed_classes(traits: Collection[Any]) -> Sequence[str]:
+        lists = sorted(trait for trait in traits if isinstance(trait, tuple))
+        return [name for names in lists for name in names]
 
     @staticmethod
     def blobs(value: MaskFile | PreparedMask) -> Sequence[Blob]:
@@ -103,8 +160,7 @@ class Segmentation(FeatureWithClasses):
         traits: Collection[Any],
         settings: Mapping[str, Any],
     ) -> Self:
-        lists = sorted(trait for trait in traits if isinstance(trait, tuple))
-        listed = [name for names in lists for name in names]
+        listed = cls.listed_classes(traits)
         found = {trait for trait in traits if isinstance(trait, str)}
         classes = tuple(given_classes or dict.fromkeys([*listed, *_classes_from(found)]))
         if len(classes) > _MOST_CLASSES:
@@ -161,23 +217,18 @@ class Segmentation(FeatureWithClasses):
     def field_columns(self) -> list[Column]:
         return [Column(self.name, ColumnType.MASK, (None, None), classes=self.classes)]
 
-    def in_view(self, stored: Values, view: View) -> np.ndarray:
-        """The reader's `segmentation` for one sample.
+    def in_view(self, stored: Values, size_wh: SizeWH, view: View, with_further: bool = False) -> np.ndarray:
+        """Class indexes, (H, W) of `dtype`. Padding is `ignore`, and so is all of a sample with no mask."""
+        if stored[self.name]:
+            return self.move(self._array(stored), view)
+        width, height = view.padded_size_wh
+        return np.full((height, width), self.ignore, self.dtype)
 
-        Args:
-            stored: The values of its record.
-            view: What the reader makes of the stored image.
-
-        Returns:
-            Class indexes, (H, W) of `dtype`. Padding is `ignore`. Damage is a `ValueError`.
-
-        Example:
-            feature.in_view(output.decode(record, schema), View.of((640, 480)).resized((320, 240)))
-        """
-        return move_mask(self._array(stored), view, fill=self.ignore)
+    def move(self, field: Any, view: View) -> np.ndarray:
+        return move_mask(np.asarray(field), view, fill=self.ignore)
 
     def draw(self, stored: Values, canvas: Canvas) -> None:
-        mask = self.in_view(stored, canvas.view)
+        mask = self.in_view(stored, canvas.source_wh, canvas.view)
         for index in distinct_values(mask):
             if index < len(self.classes) and self.classes[index].lower() not in BACKGROUND_NAMES:
                 canvas.tint(mask == index, index, self.classes[index])
@@ -190,6 +241,18 @@ class Segmentation(FeatureWithClasses):
         if values.dtype != self.dtype:
             raise ValueError("has a mask of the wrong depth")
         return values
+
+
+@functools.lru_cache(maxsize=64)
+def _zeros_as_png(size_wh: SizeWH, in_colour: bool) -> bytes:
+    buffer = io.BytesIO()
+    Image.new("RGB" if in_colour else "L", size_wh).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+@functools.lru_cache(maxsize=8)
+def _hash_of(settings: Hashable) -> str:
+    return hashlib.sha256(ascii(settings).encode()).hexdigest()
 
 
 def _classes_from(found: set[str]) -> list[str]:

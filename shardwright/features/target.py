@@ -76,7 +76,13 @@ class Target(Feature):
         return lambda value: str(bisect.bisect_left(upper_edges, _rounded_first(value)))
 
     @classmethod
-    def from_tally(cls, tallied: Collection[TargetTally], given_classes: Sequence[str] | None) -> Self:
+    def for_dataset(
+        cls,
+        tallied: Collection[TargetTally],
+        given_classes: Sequence[str] | None,
+        traits: Collection[Any],
+        settings: Mapping[str, Any],
+    ) -> Self:
         first, *others = sorted({tally.names for tally in tallied})
         if others:
             raise DataError(

@@ -14,7 +14,6 @@ from shardwright.dataset.sample import Sample
 from shardwright.dataset.schema import ID, IMAGE, Schema
 from shardwright.features import Feature, Values
 from shardwright.features.column import NO_CLASS
-from shardwright.features.label import Label
 from shardwright.outputs.base import Output, Record
 
 _BLOCK_BYTES = 2 << 20
@@ -59,7 +58,7 @@ def write_shard(
                 row.places[output.name] = place
             files[output.name] = File(paths[output], sinks[output].size, sinks[output].finish())
 
-    data = index.encode(rows, manifest.format_version_for(schema, files), list(files))
+    data = index.encode(rows, list(files))
     storage.write(storage.join(folder, index_path), data)
     return Shard(len(rows), {layout.INDEX: manifest.describe(index_path, data), **files})
 
@@ -74,7 +73,7 @@ def _index_row(record: Record, schema: Schema) -> IndexRow:
         id=sample.id,
         source=sample.source,
         sha256=sample.sha256,
-        label=values.get(Label.name, NO_CLASS),
+        label=values.get(index.LABEL_COLUMN, NO_CLASS),
         width=sample.width,
         height=sample.height,
         original_width=sample.original_width,
@@ -82,6 +81,7 @@ def _index_row(record: Record, schema: Schema) -> IndexRow:
         image_length=len(values[IMAGE]),
         places={},
         annotations=annotations,
+        to_source=sample.to_source,
     )
 
 

@@ -6,7 +6,7 @@ import apache_beam as beam
 
 from shardwright.errors import DataError
 from shardwright.job import Job
-from shardwright.transforms.label.labels import check_labels
+from shardwright.transforms.label.doubts import check_labels
 from shardwright.transforms.prepare.images import PrepareImages
 from shardwright.transforms.shared.census import Census, TakeCensus
 from shardwright.transforms.shared.class_lists import allowed_classes

@@ -147,7 +147,7 @@ print(json.dumps([fields["objects"], classes.tolist(), crowd.tolist()]))
 
 
 def test_a_fix_decodes_no_image_and_diff_sees_it(root, folder, monkeypatch):
-    from shardwright.transforms.prepare import masks
+    from shardwright.features.spatial import masks
 
     decoded = []
     prepare = masks.prepare_mask

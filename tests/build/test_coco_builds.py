@@ -69,7 +69,7 @@ def test_at_full_size_masks_equal_pycocotools_own(pixelwise, truth):
     for number, image in truth.imgs.items():
         size_wh = image["width"], image["height"]
         stored = samples[f"images/{image['file_name']}"].values
-        masks = objects.in_view(stored, size_wh, View.of(size_wh), masks=True)["masks"]
+        masks = objects.in_view(stored, size_wh, View.of(size_wh), with_further=True)["masks"]
         assert np.array_equal(masks, [truth.annToMask(annotation) for annotation in truth.imgToAnns[number]])
 
 

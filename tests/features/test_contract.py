@@ -10,6 +10,7 @@ from examples_of_features import built_in_features, contents_of, instance_of, va
 from shardwright.dataset.schema import ID, IMAGE, Schema
 from shardwright.geometry import View
 from shardwright.outputs.webdataset import SAMPLE_FIELDS
+from shardwright.reader.data.spatial import SpatialFields
 
 pytestmark = pytest.mark.parametrize("kind", built_in_features(), ids=lambda kind: kind.name)
 
@@ -67,7 +68,13 @@ def test_its_fields_have_the_names_and_shapes_that_it_states(kind):
 
 
 def test_an_unchanged_image_leaves_the_value_as_it_is(kind):
-    assert [kind.follow(value, View.of((48, 40))) for value in values_of(kind)] == values_of(kind)
+    feature = instance_of(kind)
+    for value in values_of(kind):
+        stored = feature.encode(value, contents_of(kind, value))
+        fields = feature.to_fields(stored)
+        given = SpatialFields.of([feature], ()).in_view(stored, (48, 40), View.of((48, 40)))
+        assert list(given) == [kind.name] * kind.is_spatial
+        np.testing.assert_equal(given, {name: fields[name] for name in given})
 
 
 def test_its_classes_are_what_it_tallies(kind):
@@ -75,7 +82,7 @@ def test_its_classes_are_what_it_tallies(kind):
     assert set(instance_of(kind).class_names()) == (tallied if kind.has_classes else set())
     if kind.has_classes:
         given = ("unseen", *sorted(tallied, reverse=True))
-        assert kind.from_tally(tallied, given).class_names() == given
+        assert kind.for_dataset(tallied, given, (), {}).class_names() == given
 
 
 def test_it_shows_itself_as_text_and_numbers(kind):

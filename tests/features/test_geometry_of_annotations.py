@@ -1,7 +1,6 @@
 """Whatever is done to an image, in the build and then in the reader, each annotation stays on its shape."""
 
 import io
-import json
 from collections import Counter
 
 import numpy as np
@@ -26,7 +25,7 @@ from shardwright.features.spatial.moving import draw_masks, move_mask
 from shardwright.features.spatial.rle import checked_rle, mask_edges, to_rle
 from shardwright.features.spatial.rows import ObjectRow, pack_objects
 from shardwright.features.spatial.spool import AnnotationSpool
-from shardwright.features.spatial.to_source import to_source
+from shardwright.features.spatial.to_source import chained, matrix_back
 from shardwright.geometry import MIRROR, Turn, View
 from shardwright.images.prepare import prepare_image, view_for
 from shardwright.images.recipe import Recipe
@@ -116,8 +115,8 @@ def test_annotations_stay_on_their_shapes(seed, orientation, drawn_on, form, res
     view = view.turned(MIRROR) if flip else view
     view = view.resized((crop_wh[0] + 9, crop_wh[1] - 3)).padded_to((170, 150)) if pad else view
     shown = render(pixels, view)[..., :3]
-    objects = FEATURE.in_view(stored, size_wh, view, masks=True)
-    class_mask = segmentation.in_view(segmentation.encode(mask, []), view)
+    objects = FEATURE.in_view(stored, size_wh, view, with_further=True)
+    class_mask = segmentation.in_view(segmentation.encode(mask, []), size_wh, view)
 
     assert (
         objects["masks"].shape == (len(objects["boxes"]), *shown.shape[:2])
@@ -125,8 +124,7 @@ def test_annotations_stay_on_their_shapes(seed, orientation, drawn_on, form, res
     )
     assert set(np.unique(class_mask)) <= {0, 1, 2, 3, 255}
     assert not pad or class_mask[-1, -1] == 255
-    as_json = {"resize": "{}x{}".format(*resize) if isinstance(resize, tuple) else resize, "fit": fit}
-    back = to_source(as_json, upright_wh, json.loads(json.dumps(FEATURE.to_index(value, stored))), view)
+    back = chained(matrix_back(Objects.own_view(value) or image.upright_view), matrix_back(view))
     for label in range(3):
         shape = shown[..., label] > 127
         if not shape.any() or min(extent(shape)[2:] - extent(shape)[:2]) < 4:
@@ -159,7 +157,9 @@ def test_masks_equal_those_of_pycocotools(capsys):
         size_wh, annotations = (image["width"], image["height"]), reference.imgToAnns[image["id"]]
         rows = [ObjectRow(one["category_id"], mask=one["segmentation"]) for one in annotations]
         value, _ = fitted(rows, facts(size_wh), stated_wh=size_wh)
-        masks = feature.in_view(feature.encode(value, []), size_wh, View.of(size_wh), masks=True)["masks"]
+        masks = feature.in_view(feature.encode(value, []), size_wh, View.of(size_wh), with_further=True)[
+            "masks"
+        ]
         assert np.array_equal(masks, [reference.annToMask(one) for one in annotations])
         count += len(masks)
     assert count == 12

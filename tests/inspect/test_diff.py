@@ -42,7 +42,7 @@ def catalog(samples):
             index.IndexRow(name, f"{split}/{name}", sha256(image), classes.index(label), *[0] * 5, {}, {})
             for name, (label, image) in chosen.items()
         ]
-        data = index.encode(rows, 1, ["tfrecord"])
+        data = index.encode(rows, ["tfrecord"])
         shard = manifest.Shard(len(rows), dict.fromkeys(["index", "tfrecord"], manifest.describe("", data)))
         parts.append(IndexedShard(split, shard, index.decode(data, "", shard)))
     schema = Schema("jpeg", features=(Label(tuple(classes)),))

@@ -49,7 +49,7 @@ def dataset(tmp_path_factory):
         rows.append(index.IndexRow(str(i), "a.jpg", digest, -1, 8, 8, 8, 8, len(image), places, annotations))
         shard += record
     files = {}
-    for name, data in {"index": index.encode(rows, 2, ["tfrecord"]), "tfrecord": shard}.items():
+    for name, data in {"index": index.encode(rows, ["tfrecord"]), "tfrecord": shard}.items():
         put(folder / name, data)
         files[name] = manifest.describe(name, data)
     splits = {"train": manifest.Split(5, 1, {})}

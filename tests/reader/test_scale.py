@@ -31,7 +31,7 @@ def multiply(dataset, rows_times, shard_times):
     shard = found.shards["train"][0]
     held = index.load(str(dataset), shard)
     rows = [held[position] for position in range(len(held))] * rows_times
-    data = index.encode(rows, 1, ["tfrecord"])
+    data = index.encode(rows, ["tfrecord"])
     (dataset / "big.idx").write_bytes(data)
     shards = []
     for n in range(shard_times):

@@ -29,7 +29,7 @@ _POLYGON_SLACK = 1
 _ROUNDING = 0.01  # In pixels. Fractions with six decimals are off by less.
 
 _CLIPPED = "boxes passed the edge of their image, and were clipped"
-_NO_AREA = "boxes have no area in their image, and were dropped"
+NO_AREA = "boxes have no area in their image, and were dropped"
 _CROPPED_AWAY = "objects lay outside the crop, and were dropped; --fit pad keeps them"
 _KEYPOINTS_OUTSIDE = "keypoints lie outside their image, and were marked as absent"
 _SHORT_POLYGONS = "polygons have fewer than three points, and were dropped; their boxes stay"
@@ -141,7 +141,7 @@ def _clipped(value: PackedObjects, size_wh: SizeWH, warnings: Counter[str]) -> P
         from_centre = np.abs(table["polygon_box"] / limits - 0.5)
         _refuse_far(value, table, "polygon_box", from_centre > 0.5 + _POLYGON_SLACK, size_wh)
     has_area = (boxes[:, 2:] - boxes[:, :2] > _ROUNDING).all(axis=1)
-    warnings[_NO_AREA] += len(table) - int(np.count_nonzero(has_area))
+    warnings[NO_AREA] += len(table) - int(np.count_nonzero(has_area))
     warnings[_CLIPPED] += int(np.count_nonzero((overshoot > _ROUNDING).any(axis=1) & has_area))
     table["box"] = boxes
 

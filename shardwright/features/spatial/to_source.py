@@ -1,41 +1,29 @@
-"""The way back from the pixels that a reader delivers to the coordinates that the source had."""
+"""The way back from an image's pixels to the first source's coordinates, as a matrix of 2 by 3.
 
-from collections.abc import Mapping
-from typing import Any
+Those are the annotation file's. Where that has fractions, or there is none, they are the upright original's.
+"""
 
 import numpy as np
 
-from shardwright.features.column import Values
-from shardwright.geometry import SizeWH, View
-from shardwright.images.prepare import view_for
-from shardwright.images.recipe import Recipe
+from shardwright.geometry import View
 
 TO_SOURCE = "to_source"
-"""The index has this key for a sample whose annotations were not in the pixels of the upright original."""
+_STORED_TYPE = np.dtype("<f4")
+PACKED_BYTES = 6 * _STORED_TYPE.itemsize
 
 
-def to_source(recipe: Mapping[str, Any], original_wh: SizeWH, annotations: Values, view: View) -> np.ndarray:
-    """The matrix from delivered pixels to those of the source's annotation file.
+def packed(matrix: np.ndarray) -> bytes:
+    """As a sample and the index hold it."""
+    return (matrix + 0.0).astype(_STORED_TYPE).tobytes()  # Adding 0 leaves no -0.
 
-    Where that file has fractions of the image, or there is none, they are the upright original's pixels.
 
-    Args:
-        recipe: The manifest's.
-        original_wh: The sample's `original_width` and `original_height`, from the index.
-        annotations: The sample's, from the index; {} in format 1.
-        view: What the reader makes of the stored image.
+def unpacked(data: bytes) -> np.ndarray:
+    return np.frombuffer(data, _STORED_TYPE).reshape(2, 3)
 
-    Returns:
-        float32 (2, 3).
 
-    Example:
-        x_in_source, y_in_source = to_source(manifest.recipe, (640, 480), row.annotations, view) @ (x, y, 1)
-    """
-    if TO_SOURCE in annotations:
-        from_stored = np.array(annotations[TO_SOURCE])
-    else:
-        from_stored = matrix_back(view_for(original_wh, 1, _geometry_of(recipe)))
-    return (from_stored @ np.vstack([matrix_back(view), (0, 0, 1)])).astype(np.float32)
+def chained(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """The way back through two changes of an image, as float32."""
+    return (earlier @ np.vstack([later, (0, 0, 1)])).astype(np.float32)
 
 
 def matrix_back(view: View) -> np.ndarray:
@@ -55,10 +43,3 @@ def matrix_back(view: View) -> np.ndarray:
     )
     matrix[:, 2] += (view.box.left, view.box.top)
     return matrix
-
-
-def _geometry_of(recipe: Mapping[str, Any]) -> Recipe:
-    if not isinstance(recipe["resize"], str):
-        return Recipe(recipe["resize"])
-    width, height = map(int, recipe["resize"].split("x"))
-    return Recipe((width, height), recipe["fit"])

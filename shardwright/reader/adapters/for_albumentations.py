@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardwright.errors import UsageError
-from shardwright.reader.data.spatial import MASKS, OBJECTS, SEGMENTATION
+from shardwright.reader.adapters.names import MASKS, OBJECTS, SEGMENTATION
 
 _FORMATS = {"bboxes": "pascal_voc", "keypoints": "xy"}
 _MIRRORS = ("HorizontalFlip", "VerticalFlip", "Transpose")

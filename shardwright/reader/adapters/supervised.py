@@ -17,6 +17,8 @@ def target_name(settings: LoaderSettings, as_supervised: bool | str, fields: Any
         for name in candidates:
             if name in fields:
                 return name
+    if reason := settings.data.lacking.get(candidates[0]):
+        raise UsageError(f"{reason}, so there is no target. Leave as_supervised out, or open another split.")
     raise UsageError(
         f'as_supervised needs the fields "image" and "{candidates[0]}". '
         "Leave it out, or map to a tuple yourself."

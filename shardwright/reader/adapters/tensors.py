@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from shardwright.errors import UsageError
+from shardwright.features.spatial.to_source import TO_SOURCE
+from shardwright.reader.adapters.names import OBJECTS, SEGMENTATION
 from shardwright.reader.adapters.supervised import target_name
 from shardwright.reader.data import objects, structure
-from shardwright.reader.data.spatial import OBJECTS, SEGMENTATION, TO_SOURCE
 from shardwright.reader.settings import LoaderSettings
 
 try:

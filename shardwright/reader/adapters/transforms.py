@@ -10,12 +10,15 @@ import numpy as np
 from PIL import Image
 
 from shardwright.errors import UsageError
+from shardwright.features.objects import KEYPOINTS, UNPAIRED_KEYPOINTS, Objects
 from shardwright.features.spatial.moving import fit_to_masks
+from shardwright.features.spatial.to_source import TO_SOURCE
 from shardwright.reader.adapters import seeding
 from shardwright.reader.adapters.for_albumentations import Transformed, own_copy, through_albumentations
+from shardwright.reader.adapters.names import MASKS, OBJECTS, SEGMENTATION
 from shardwright.reader.data import objects, structure
-from shardwright.reader.data.left_behind import refuse_unpaired_keypoints
-from shardwright.reader.data.spatial import MASKS, OBJECTS, SEGMENTATION, TO_SOURCE, SpatialFields
+from shardwright.reader.data.left_behind import refuse_columns
+from shardwright.reader.data.spatial import SpatialFields
 
 _TAKE_PIL = ("ToTensor", "PILToTensor", "ToImage")
 _MAY_DRAW_OUTSIDE_TORCH = ("Lambda", "RandomChoice", "RandomOrder")
@@ -65,8 +68,11 @@ class SeededTransform:
             )
         fields = sample if isinstance(sample, Mapping) else {}
         on_image = {name: fields[name] for name in (OBJECTS, SEGMENTATION) if name in fields}
-        if TO_SOURCE in fields:
-            raise UsageError("to_source cannot follow a transform. Leave it out, or use resize() and crop().")
+        for name in (TO_SOURCE, *(self._spatial.names if self._spatial else ())):
+            if name in fields and name not in on_image:
+                raise UsageError(
+                    f"{name} cannot follow a transform. Leave it out, or use resize() and crop()."
+                )
         if on_image and not (self._is_albumentations or self._is_v2):
             raise UsageError(
                 f"this transform sees only the image, so {' and '.join(on_image)} would not move with it. "
@@ -89,9 +95,10 @@ class SeededTransform:
 
     def _with_sides_exchanged(self, sample: dict[str, Any]) -> dict[str, Any]:
         found = sample.get(OBJECTS, {})
-        feature = self._spatial.objects if self._spatial else None
+        features = self._spatial.features if self._spatial else ()
+        feature = next((feature for feature in features if isinstance(feature, Objects)), None)
         if feature is None or not feature.knows_sides:
-            return refuse_unpaired_keypoints(sample)
+            return refuse_columns({KEYPOINTS: UNPAIRED_KEYPOINTS}, sample)
         if "keypoints" not in found or not feature.flip_indexes:
             return sample
         return {**sample, OBJECTS: {**found, "keypoints": found["keypoints"][:, list(feature.flip_indexes)]}}

@@ -1,7 +1,6 @@
 """Several datasets, or splits, laid end to end."""
 
 import bisect
-import copy
 import hashlib
 import itertools
 from collections import defaultdict
@@ -52,7 +51,8 @@ class JoinedData(LoaderData[_RawOfPart]):
     def decode(self, raw: _RawOfPart, verbs: Sequence[ViewVerb], seed: int, out: np.ndarray | None) -> Any:
         sample = self._parts[raw.part].decode(raw.raw, verbs, seed, out)
         for field, renumbering in self._renumberings[raw.part].items():
-            sample[field] = renumbering.of_field(sample[field])
+            if field not in self.lacking:
+                sample[field] = renumbering.of_field(sample[field])
         return sample
 
     def describe(self, index: int) -> str:
@@ -90,15 +90,12 @@ class JoinedData(LoaderData[_RawOfPart]):
         self.classes = next((feature.class_names() for feature in features if feature.has_classes), ())
         columns = {column.name: column for feature in features for column in feature.field_columns()}
         self.field_columns = [columns.get(column.name, column) for column in self.field_columns]
-        if self.spatial:
-            self.spatial = copy.copy(self.spatial)
-            for feature in features:
-                if feature.name in self.spatial.names:  # More classes may need another value for "ignore".
-                    setattr(self.spatial, feature.name, feature)
+        if self.spatial:  # More classes may need another value for "ignore".
+            self.spatial = self.spatial.with_features(features)
 
     def _renumberings_for(self, part: LoaderData) -> dict[str, ClassRenumbering]:
         return {
-            own.name: ClassRenumbering(own.name, own.class_names(), joined.class_names())
+            own.name: ClassRenumbering(own, joined.class_names())
             for own, joined in zip(part.supervised_features, self.supervised_features)
             if own.has_classes and own.class_names() != joined.class_names()
         }
@@ -119,4 +116,5 @@ def _fields_of(data: LoaderData) -> str:
     if not data.field_columns:
         return "arrays"
     names = sorted(column.name for column in data.field_columns)
+    names += [f"no {feature.name}" for feature in data.supervised_features if feature.name in data.lacking]
     return ", ".join(names) + (" undecoded" if data.gives_encoded_images else "")

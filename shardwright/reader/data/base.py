@@ -1,13 +1,14 @@
 """What a loader needs of its data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from shardwright.errors import UsageError
-from shardwright.features import Column, Feature
+from shardwright.features import Column, ColumnType, Feature
 from shardwright.features.column import NO_CLASS
 from shardwright.geometry import ShapeHW
 from shardwright.reader.data.spatial import SpatialFields
@@ -29,6 +30,7 @@ class LoaderData(ABC, Generic[Raw]):
 
     field_columns: Sequence[Column] = ()  # Each field of a sample, where a schema states them.
     supervised_field: str = "label"  # What `as_supervised` pairs with the image.
+    lacking: Mapping[str, str] = MappingProxyType({})  # Why each field is absent that other splits have.
     spatial: SpatialFields | None = None  # If any field moves with the image.
 
     decodes_images: bool = False  # `decode` makes RGB pixels, and can put them straight into a batch.
@@ -39,14 +41,9 @@ class LoaderData(ABC, Generic[Raw]):
 
     @property
     def has_objects(self) -> bool:
-        return self.spatial is not None and self.spatial.objects is not None
-
-    @property
-    def lacks_masks(self) -> bool:
-        """Whether objects have instance masks that were not asked for."""
-        features = self.supervised_features
-        has_masks = any(getattr(feature, "has_masks", False) for feature in features)
-        return has_masks and self.spatial is not None and not self.spatial.were_masks_asked_for
+        """Whether the dataset has boxes, even if this split lacks them."""
+        columns = (column for feature in self.supervised_features for column in feature.field_columns())
+        return any(column.type is ColumnType.BOX for column in columns)
 
     @abstractmethod
     def read(self, indices: Sequence[int]) -> list[Raw]:
@@ -77,6 +74,7 @@ class LoaderData(ABC, Generic[Raw]):
         self.supervised_features = source.supervised_features
         self.field_columns = source.field_columns
         self.supervised_field = source.supervised_field
+        self.lacking = dict(source.lacking)
         self.spatial = source.spatial
         self.decodes_images = source.decodes_images
         self.gives_encoded_images = source.gives_encoded_images
@@ -88,7 +86,7 @@ class LoaderData(ABC, Generic[Raw]):
         raise UsageError(f"cache() is for built datasets, and not for {self.name}. Leave it out.")
 
     def for_a_crop(self, gives_masks: bool) -> "LoaderData":
-        """The same data, which reads any instance masks even if they were not asked for."""
+        """The same data, which reads further fields, such as instance masks, even if unasked."""
         return self
 
     def read_batch(self, indices: Sequence[int]) -> Any | None:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.dataset.index import Index, SampleLocation
+from shardwright.dataset.index import LABEL_COLUMN, Index, SampleLocation, stored_to_source
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.schema import ID
 from shardwright.errors import UsageError
 from shardwright.features import Column, ColumnType, Feature, Values
-from shardwright.features.label import Label
+from shardwright.features.spatial.to_source import TO_SOURCE, chained, matrix_back, unpacked
 from shardwright.geometry import View
 from shardwright.outputs import Output
 from shardwright.reader.data import structure
-from shardwright.reader.data.spatial import SpatialFields
+from shardwright.reader.data.spatial import SpatialFields, with_keypoint_pairs
 
 
 class FieldChoice:
@@ -25,6 +25,7 @@ class FieldChoice:
     def __init__(
         self,
         dataset: Manifest,
+        split: str,
         output: Output,
         further_names: Iterable[str],
         folder: str,
@@ -32,29 +33,42 @@ class FieldChoice:
     ) -> None:
         schema = self._schema = dataset.schema
         self._output = output
+        self._recipe = dataset.recipe
+        features = with_keypoint_pairs(schema.features, keypoint_pairs, dataset.name)
+        self.supervised_features = [feature for feature in features if feature.supervised]
+        lacks = dataset.splits[split].lacks
+        lacking = [feature for feature in features if feature.name in lacks and not feature.shows_absence]
+        self.lacking = {
+            name: f"the split {split!r} of {dataset.name} has no {feature.name}"
+            for feature in lacking
+            for name in (feature.name, *SpatialFields.offered_by([feature]).keys() - {TO_SOURCE})
+        }
+        features = [feature for feature in features if feature not in lacking]
+
         asked = [further_names] if isinstance(further_names, str) else list(further_names)
         features_by_field = {
             column.name: feature
-            for feature in schema.features
+            for feature in features
             if not feature.supervised
             for column in feature.field_columns()
         }
         offered = {column.name: [column] for column in _field_columns(features_by_field.values())}
         offered |= {
             name: columns
-            for name, columns in SpatialFields.offered_by(dataset).items()
+            for name, columns in SpatialFields.offered_by(features).items()
             if name not in offered
         }
         for name in asked:
+            if name in self.lacking:
+                raise UsageError(f"{self.lacking[name]}. Leave {name!r} out of fields=.")
             if name not in offered:
                 raise UsageError(f"{folder} has no further field {name!r}. Choose from {list(offered)}.")
 
-        self.spatial = SpatialFields(
-            dataset, [name for name in asked if name not in features_by_field], keypoint_pairs
-        )
-        self.supervised_columns = _field_columns(schema.supervised)
+        further_features = [features_by_field[name] for name in asked if name in features_by_field]
+        given = [feature for feature in features if feature.supervised or feature in further_features]
+        self.spatial = SpatialFields.of(given, [name for name in asked if name not in features_by_field])
         self.columns = [
-            *self.supervised_columns,
+            *_field_columns(feature for feature in given if feature.supervised),
             Column(ID, ColumnType.TEXT),
             *(column for name in asked for column in offered[name]),
         ]
@@ -62,13 +76,8 @@ class FieldChoice:
         self._text_lists = text_list_names(self.columns)
         self._has_annotations = bool(schema.annotation_features)
 
-        further_features = [features_by_field[name] for name in asked if name in features_by_field]
-        self._plain_features = [
-            feature
-            for feature in schema.features
-            if feature.name not in self.spatial.names and (feature.supervised or feature in further_features)
-        ]
-        in_index = {Label.name, *(column.name for column in schema.annotation_columns)}
+        self._plain_features = [feature for feature in given if not feature.is_spatial]
+        in_index = {LABEL_COLUMN, *(column.name for column in schema.annotation_columns)}
         needed = {column.name for feature in self._plain_features for column in feature.columns()}
         self._is_all_in_index = needed <= in_index
 
@@ -84,7 +93,7 @@ class FieldChoice:
 
     def stored_values(self, location: SampleLocation, record: Any) -> Values:
         """What the index holds of a sample and, if it is needed, the record. Damage is a `ValueError`."""
-        stored = {Label.name: location.label}
+        stored = {LABEL_COLUMN: location.label}
         if self._has_annotations:
             stored |= json.loads(location.annotations_json or b"{}")
         if self.needs_record:
@@ -96,15 +105,18 @@ class FieldChoice:
         offered: dict[str, Any] = {ID: location.id}
         for feature in self._plain_features:
             offered |= feature.to_fields(stored)
-        if self.spatial.names:
-            offered |= self.spatial.in_view(stored, location, view)
+        if self.spatial.features:
+            offered |= self.spatial.in_view(stored, (location.width, location.height), view)
+        if self.spatial.gives_to_source:
+            from_stored = unpacked(stored_to_source(location, stored, self._recipe))
+            offered[TO_SOURCE] = chained(from_stored, matrix_back(view))
         fields = {name: offered[name] for name in self._names}
         return structure.with_text_lists(fields, self._text_lists) if self._text_lists else fields
 
 
 def labels_in(index: Index, feature: Feature) -> np.ndarray:
     """One shard's part of `LoaderData.labels`."""
-    if isinstance(feature, Label):
+    if feature.name == LABEL_COLUMN:
         return index.rows["label"].astype(np.int64)
     class_indexes = {name: number for number, name in enumerate(feature.class_names())}
     has_class = np.zeros((len(index), len(class_indexes)), bool)

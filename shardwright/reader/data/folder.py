@@ -11,26 +11,19 @@ from shardwright import storage
 from shardwright.dataset.schema import ID, IMAGE
 from shardwright.errors import DataError, UsageError
 from shardwright.features import Column, ColumnType
-from shardwright.features.spatial.to_source import matrix_back
+from shardwright.features.spatial.to_source import TO_SOURCE, matrix_back
 from shardwright.images.extensions import IMAGES
 from shardwright.images.prepare import decode_upright
 from shardwright.images.recipe import BadImage
 from shardwright.images.resize import render_into
 from shardwright.reader.data.base import LoaderData
-from shardwright.reader.data.spatial import TO_SOURCE, SpatialFields
+from shardwright.reader.data.spatial import TO_SOURCE_COLUMN, SpatialFields
 from shardwright.reader.data.views import ViewVerb, filter_of, view_for
 
 
 class _ImageFile(NamedTuple):
     id: str
     data: bytes
-
-
-class _OnlyToSource(SpatialFields):
-    def __init__(self) -> None:
-        self.objects = None
-        self.segmentation = None
-        self.names = [TO_SOURCE]
 
 
 class FolderData(LoaderData[_ImageFile]):
@@ -59,8 +52,8 @@ class FolderData(LoaderData[_ImageFile]):
         if unknown := sorted(asked - {TO_SOURCE}):
             raise UsageError(f"a folder has no further field {unknown[0]!r}. Choose from {[TO_SOURCE]}.")
         if asked:
-            self.field_columns.append(Column(TO_SOURCE, ColumnType.FLOAT, (2, 3)))
-            self.spatial = _OnlyToSource()
+            self.field_columns.append(TO_SOURCE_COLUMN)
+            self.spatial = SpatialFields(gives_to_source=True)
 
     def read(self, indices: Sequence[int]) -> list[_ImageFile]:
         ids = [self._ids[index] for index in indices]

@@ -11,7 +11,7 @@ import numpy as np
 
 from shardwright import storage
 from shardwright.dataset import layout
-from shardwright.dataset.index import HEAD, Index, LocationParser, SampleLocation
+from shardwright.dataset.index import HEAD, Index, LocationParser, SampleLocation, row_type_in
 from shardwright.dataset.index import decode as decode_index
 from shardwright.dataset.manifest import File, Shard
 from shardwright.errors import DataError, MissingFileError
@@ -38,14 +38,14 @@ class _RowOnDisk(NamedTuple):
 class SampleLocator:
     """Finds samples in one output's files. An index file is loaded and checked when it is first needed."""
 
-    def __init__(
-        self, files: DatasetFiles, shards: list[Shard], row_type: np.dtype, output_name: str
-    ) -> None:
+    # The first index file to be loaded tells these.
+    _row_type: np.dtype
+    _parser: LocationParser
+
+    def __init__(self, files: DatasetFiles, shards: list[Shard], output_name: str) -> None:
         self._files = files
         self._shards = shards
-        self._row_type = row_type
         self._output_name = output_name
-        self._parser = LocationParser(row_type, output_name)
         self._shard_starts = list(itertools.accumulate((shard.num_samples for shard in shards), initial=0))
         self._loaded: dict[int, Index | None] = {}  # By shard. None is checked, but left on disk.
         self._bytes_in_memory = 0
@@ -53,7 +53,7 @@ class SampleLocator:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A spawned worker starts with nothing loaded.
-        return SampleLocator, (self._files, self._shards, self._row_type, self._output_name)
+        return SampleLocator, (self._files, self._shards, self._output_name)
 
     def locate(self, indices: Sequence[int]) -> list[SampleLocation]:
         shards = [bisect.bisect_right(self._shard_starts, index) - 1 for index in indices]
@@ -94,7 +94,17 @@ class SampleLocator:
                 wanted.append(_IndexToLoad(shard, sample_by_shard[shard], fits_in_memory))
             workers = _REMOTE_LOADS_AT_ONCE if storage.is_url(self._files.folder) else _LOCAL_LOADS_AT_ONCE
             for loaded, index_file in zip(threads.ordered(self._load, wanted, workers), wanted):
+                if not self._loaded:
+                    self._row_type = (
+                        self._row_type_on_disk(index_file.shard) if loaded is None else loaded.rows.dtype
+                    )
+                    self._parser = LocationParser(self._row_type, self._output_name)
                 self._loaded[index_file.shard] = loaded
+
+    def _row_type_on_disk(self, shard: int) -> np.dtype:
+        [path] = self._files.readable_paths([self._index_file(shard)])
+        [head] = self._read([_RowOnDisk(shard, self._shard_starts[shard])], [(path, 0, HEAD.size)])
+        return row_type_in(head, self._shards[shard])
 
     def _load(self, wanted: _IndexToLoad, may_retry: bool = True) -> Index | None:
         file = self._index_file(wanted.shard)

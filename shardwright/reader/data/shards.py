@@ -10,7 +10,7 @@ import numpy as np
 
 from shardwright import storage
 from shardwright.dataset import manifest
-from shardwright.dataset.index import SampleLocation, row_type
+from shardwright.dataset.index import SampleLocation
 from shardwright.dataset.schema import IMAGE
 from shardwright.errors import DataError, UsageError
 from shardwright.features import Column, ColumnType, Values
@@ -59,29 +59,25 @@ class ShardData(LoaderData[UndecodedSample]):
             raise UsageError(f"{folder} has no split {split!r}. Choose split= from {splits}.")
         shards = version.shards[split]
         output_name = version.formats[0]
-        index_row_type = row_type(version.format_version, tuple(version.formats))
 
         self._files = DatasetFiles(folder, disk_cache)
         self._pixel_cache: PixelCache | None = None
         self._shard_files = [shard.files[output_name] for shard in shards]
-        self._locator = SampleLocator(self._files, shards, index_row_type, output_name)
+        self._locator = SampleLocator(self._files, shards, output_name)
         self._encoding = version.schema.encoding
         self._class_feature = version.schema.class_feature
         self._output = output_named(output_name)
-        self._fields = FieldChoice(version, self._output, fields, folder, keypoint_pairs)
+        self._fields = FieldChoice(version, split, self._output, fields, folder, keypoint_pairs)
 
         self.identity = f"{version.digest[:16]}/{split}"
         self.name = f"{version.name} {version.version} {self.identity}"
         self.shard_sizes = tuple(shard.num_samples for shard in shards)
         self.classes = version.classes
-        objects = self._fields.spatial.objects  # It has any keypoint pairs of the user's.
-        self.supervised_features = [
-            objects if objects and feature.name == objects.name else feature
-            for feature in version.schema.supervised
-        ]
+        self.supervised_features = self._fields.supervised_features
+        self.lacking = self._fields.lacking
         self.field_columns = [Column(IMAGE, ColumnType.IMAGE), *self._fields.columns]
-        if self._fields.supervised_columns:
-            first = self._fields.supervised_columns[0]
+        if self.supervised_features:
+            first = self.supervised_features[0].field_columns()[0]
             self.supervised_field = first.group or first.name
         if self._fields.spatial.names:
             self.spatial = self._fields.spatial

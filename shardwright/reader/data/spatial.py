@@ -1,87 +1,84 @@
-"""The fields that lie on the image, and so move with it: `objects`, `segmentation` and `to_source`."""
+"""The fields that lie on the image, and so move with it: those of spatial features, and `to_source`."""
 
-import copy
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, cast
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from shardwright.dataset.index import SampleLocation
-from shardwright.dataset.manifest import Manifest
 from shardwright.errors import UsageError
-from shardwright.features import Column, ColumnType, Values
-from shardwright.features.spatial.moving import move_mask, move_objects
-from shardwright.geometry import View
+from shardwright.features import Column, ColumnType, Feature, Values
+from shardwright.features.spatial.base import SpatialFeature
+from shardwright.features.spatial.to_source import TO_SOURCE, chained, matrix_back
+from shardwright.geometry import SizeWH, View
 
-if TYPE_CHECKING:
-    from shardwright.features.objects import Objects
-    from shardwright.features.segmentation import Segmentation
-
-OBJECTS = "objects"
-SEGMENTATION = "segmentation"
-MASKS = "masks"
-HAS_MASK = "has_mask"
-TO_SOURCE = "to_source"
+TO_SOURCE_COLUMN = Column(TO_SOURCE, ColumnType.FLOAT, (2, 3))
 
 
+@dataclasses.dataclass(frozen=True)
 class SpatialFields:
-    """Those that one loader gives. `further_names` are those asked for, of what `offered_by` lists."""
+    """Those that one loader gives."""
 
-    def __init__(self, dataset: Manifest, further_names: Collection[str], keypoint_pairs: Any) -> None:
-        features = {feature.name: feature for feature in dataset.schema.spatial}
-        self.objects = cast("Objects | None", features.get(OBJECTS))
-        self.segmentation = cast("Segmentation | None", features.get(SEGMENTATION))
-        if keypoint_pairs is not None:
-            if self.objects is None or not self.objects.num_keypoints:
-                raise UsageError(f"{dataset.name} has no keypoints. Leave keypoint_pairs out.")
-            self.objects = self.objects.with_keypoint_pairs(keypoint_pairs)
-        self._recipe = dataset.recipe
-        self.were_masks_asked_for = self._gives_masks = MASKS in further_names
-        self.names = [name for name in (OBJECTS, SEGMENTATION) if name in features]
-        if TO_SOURCE in further_names:
-            self.names.append(TO_SOURCE)
-        self.needs_record = self._gives_masks or self.segmentation is not None
+    features: tuple[SpatialFeature, ...] = ()
+    gives_to_source: bool = False
+    asked: frozenset[str] = frozenset()  # The features whose further fields were asked for, by name.
+    is_cropped: bool = False  # Further fields are read even if unasked, since a crop judges by them.
+    lends_further: bool = False  # They are also given, for a crop that comes after the decode.
+
+    @classmethod
+    def of(cls, features: Sequence[Feature], further_names: Collection[str]) -> Self:
+        spatial = _spatial_among(features)
+        asked = [feature.name for feature in spatial if feature.further_fields().keys() & set(further_names)]
+        return cls(spatial, TO_SOURCE in further_names, frozenset(asked))
 
     @staticmethod
-    def offered_by(dataset: Manifest) -> dict[str, list[Column]]:
+    def offered_by(features: Sequence[Feature]) -> dict[str, list[Column]]:
         """What `fields=` can ask for."""
-        offered = {TO_SOURCE: [Column(TO_SOURCE, ColumnType.FLOAT, (2, 3))]}
-        if any(getattr(feature, "has_masks", False) for feature in dataset.schema.spatial):
-            offered[MASKS] = [
-                Column(f"{OBJECTS}/{MASKS}", ColumnType.MASK, (None, None), ragged=True),
-                Column(f"{OBJECTS}/{HAS_MASK}", ColumnType.BOOLEAN, ragged=True),
-            ]
+        offered = {TO_SOURCE: [TO_SOURCE_COLUMN]}
+        for feature in _spatial_among(features):
+            offered |= feature.further_fields()
         return offered
 
-    def for_a_crop(self, gives_masks: bool) -> "SpatialFields":
-        """The same with any instance masks read, since a crop judges objects by them."""
-        changed = copy.copy(self)
-        if self.objects and self.objects.has_masks:
-            changed.needs_record = True
-            changed._gives_masks |= gives_masks
-        return changed
+    @cached_property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features] + [TO_SOURCE] * self.gives_to_source
 
-    def in_view(self, stored: Values, location: SampleLocation, view: View) -> dict[str, Any]:
-        """A sample's fields in a view of its stored image. Damage is a `ValueError`."""
-        fields: dict[str, Any] = {}
-        if self.objects:
-            stored_wh = (location.width, location.height)
-            fields[OBJECTS] = self.objects.in_view(stored, stored_wh, view, masks=self._gives_masks)
-        if self.segmentation and stored[SEGMENTATION]:
-            fields[SEGMENTATION] = self.segmentation.in_view(stored, view)
-        elif self.segmentation:  # Its split has no masks, as a test split may not.
-            width, height = view.padded_size_wh
-            fields[SEGMENTATION] = np.full((height, width), self.segmentation.ignore, self.segmentation.dtype)
-        if TO_SOURCE in self.names:
-            from shardwright.features.spatial.to_source import to_source  # It loads the build's decoders.
+    @cached_property
+    def has_unasked_fields(self) -> bool:
+        return any(feature.further_fields() for feature in self.features if feature.name not in self.asked)
 
-            original_wh = (location.original_width, location.original_height)
-            fields[TO_SOURCE] = to_source(self._recipe, original_wh, stored, view)
-        return fields
+    @cached_property
+    def needs_record(self) -> bool:
+        if self.asked or (self.is_cropped and self.has_unasked_fields):
+            return True
+        in_index = {column.name for feature in self.features for column in feature.index_columns}
+        return any(column.name not in in_index for one in self.features for column in one.field_columns())
+
+    @cached_property
+    def unmirrorable(self) -> dict[str, str]:
+        return {name: why for feature in self.features for name, why in feature.unmirrorable().items()}
+
+    def with_features(self, features: Sequence[Feature]) -> Self:
+        """With other instances of the same features."""
+        own = [feature for feature in features if feature.name in self.names]
+        return dataclasses.replace(self, features=_spatial_among(own))
+
+    def for_a_crop(self, lends_further: bool) -> Self:
+        return dataclasses.replace(self, is_cropped=True, lends_further=self.lends_further or lends_further)
+
+    def in_view(self, stored: Values, size_wh: SizeWH, view: View) -> dict[str, Any]:
+        """The features' fields in a view of the stored image. Damage is a `ValueError`."""
+        return {
+            feature.name: feature.in_view(
+                stored, size_wh, view, self.lends_further or feature.name in self.asked
+            )
+            for feature in self.features
+        }
 
     def move(self, sample: Any, view: View) -> Any:
         """A decoded sample, with those of these fields that it still has under a further view."""
-        if isinstance(sample, tuple) and any(map(_may_lie_on_the_image, sample[1:])):
+        if isinstance(sample, tuple) and any(map(self._may_lie_on_the_image, sample[1:])):
             raise UsageError(
                 f"a map has made tuples of the samples, so {' and '.join(self.names)} cannot be found to "
                 "move with the image. Resize, crop and flip before that map."
@@ -89,23 +86,39 @@ class SpatialFields:
         if not isinstance(sample, Mapping):
             return sample
         moved = dict(sample)
-        if self.objects and OBJECTS in sample:
-            objects = {name: np.asarray(rows) for name, rows in sample[OBJECTS].items()}
-            moved[OBJECTS] = move_objects(objects, view, self.objects.flip_indexes)
-        if self.segmentation and SEGMENTATION in sample:
-            moved[SEGMENTATION] = move_mask(np.asarray(sample[SEGMENTATION]), view, self.segmentation.ignore)
-        if TO_SOURCE in self.names and TO_SOURCE in sample:
-            from shardwright.features.spatial.to_source import matrix_back
-
-            step_back = np.vstack([matrix_back(view), (0, 0, 1)])
-            moved[TO_SOURCE] = (sample[TO_SOURCE] @ step_back).astype(np.float32)
+        for feature in self.features:
+            if feature.name in sample:
+                moved[feature.name] = feature.move(sample[feature.name], view)
+        if self.gives_to_source and TO_SOURCE in sample:
+            moved[TO_SOURCE] = chained(np.asarray(sample[TO_SOURCE]), matrix_back(view))
         return moved
 
+    def without_lent(self, sample: dict[str, Any]) -> dict[str, Any]:
+        """Without the further fields that were given only for a crop."""
+        result = dict(sample)
+        for feature in self.features:
+            lent = {column.member for columns in feature.further_fields().values() for column in columns}
+            if lent and feature.name not in self.asked:
+                result[feature.name] = {
+                    name: rows for name, rows in sample[feature.name].items() if name not in lent
+                }
+        return result
 
-def without_masks(sample: dict[str, Any]) -> dict[str, Any]:
-    objects = {name: rows for name, rows in sample[OBJECTS].items() if name not in (MASKS, HAS_MASK)}
-    return {**sample, OBJECTS: objects}
+    def _may_lie_on_the_image(self, value: Any) -> bool:
+        if isinstance(value, Mapping) or getattr(value, "ndim", 0) >= 2:
+            return True
+        columns = (column for feature in self.features for column in feature.field_columns())
+        return any(getattr(value, "shape", None) == column.shape for column in columns if not column.group)
 
 
-def _may_lie_on_the_image(value: Any) -> bool:
-    return isinstance(value, Mapping) or getattr(value, "ndim", 0) >= 2
+def with_keypoint_pairs(features: Sequence[Feature], pairs: Any, dataset_name: str) -> list[Feature]:
+    if pairs is None:
+        return list(features)
+    paired = {feature.name: feature.with_keypoint_pairs(pairs) for feature in _spatial_among(features)}
+    if not any(paired.values()):
+        raise UsageError(f"{dataset_name} has no keypoints. Leave keypoint_pairs out.")
+    return [paired.get(feature.name) or feature for feature in features]
+
+
+def _spatial_among(features: Sequence[Feature]) -> tuple[SpatialFeature, ...]:
+    return tuple(feature for feature in features if isinstance(feature, SpatialFeature))

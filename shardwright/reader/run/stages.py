@@ -8,7 +8,7 @@ import numpy as np
 
 from shardwright.errors import UsageError
 from shardwright.reader.data import structure, views
-from shardwright.reader.data.spatial import SpatialFields, without_masks
+from shardwright.reader.data.spatial import SpatialFields
 from shardwright.reader.order.hashing import hashed
 from shardwright.reader.run.memory import empty_batch
 
@@ -37,8 +37,10 @@ class ViewStage(NamedTuple):
 
     def __call__(self, value: Any, seed: int) -> Any:
         sample, view = views.apply_to_image([self.verb], value, seed)
-        moved = self.spatial.move(sample, view) if self.spatial else sample
-        return without_masks(moved) if self.drops_masks else moved
+        if self.spatial is None:
+            return sample
+        moved = self.spatial.move(sample, view)
+        return self.spatial.without_lent(moved) if self.drops_masks else moved
 
 
 class NormalizeStage(NamedTuple):

@@ -1,11 +1,12 @@
 """What all verbs share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-from shardwright.reader.data.left_behind import companion_images, refuse_companion_images
+from shardwright.errors import UsageError
+from shardwright.reader.data.left_behind import companion_images, refuse_columns
 from shardwright.reader.run.stages import LoaderStage, MapStage
 from shardwright.reader.settings import LoaderSettings
 
@@ -30,12 +31,12 @@ class Verbs:
         return self._with(random_verbs=self._settings.random_verbs + 1)
 
     def _moving_pixels(self) -> Self:
-        names = companion_images(self._settings.data.field_columns)
-        check = functools.partial(refuse_companion_images, names)
-        return self._checking(check, dict.fromkeys(names)) if names else self
+        return self._refusing(companion_images(self._settings.data.field_columns))
 
-    def _checking(self, check: Callable[[Any], Any], fields: dict[str, Any]) -> Self:
-        """Refuse these fields now or, if a map may have taken them out, in each sample that has them."""
+    def _refusing(self, messages: Mapping[str, str]) -> Self:
+        """Refuse these columns now or, if a map may have taken them out, in each sample that has them."""
+        if not messages:
+            return self
         if not self._settings.has_map:
-            check(fields)
-        return self._with_stage(MapStage(check, workers=None))
+            raise UsageError(next(iter(messages.values())))
+        return self._with_stage(MapStage(functools.partial(refuse_columns, messages), workers=None))

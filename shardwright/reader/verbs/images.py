@@ -10,8 +10,6 @@ from shardwright.errors import UsageError
 from shardwright.images.resize import FILTER_RADII, Filter
 from shardwright.reader import arguments
 from shardwright.reader.data import views
-from shardwright.reader.data.left_behind import refuse_unpaired_keypoints
-from shardwright.reader.data.spatial import OBJECTS
 from shardwright.reader.run.stages import NormalizeStage, ViewStage
 from shardwright.reader.verbs.base import Verbs
 
@@ -187,11 +185,11 @@ class ImageVerbs(Verbs):
             )
         self._require_pixels("resize() and crop() need")
         loader = self._moving_pixels()
-        objects = settings.data.spatial.objects if settings.data.spatial else None
-        if objects and not objects.knows_sides and views.flips(verb):
-            loader = loader._checking(refuse_unpaired_keypoints, {OBJECTS: {"keypoints": None}})
+        spatial = settings.data.spatial
+        if spatial and views.flips(verb):
+            loader = loader._refusing(spatial.unmirrorable)
 
-        lacks_masks = views.crops(verb) and settings.data.lacks_masks
+        lacks_masks = views.crops(verb) and spatial is not None and spatial.has_unasked_fields
         if not settings.sample_stages and views.can_join(settings.view_verbs, verb):
             data = settings.data.for_a_crop(gives_masks=False) if lacks_masks else settings.data
             return loader._with(data=data, view_verbs=(*settings.view_verbs, verb))

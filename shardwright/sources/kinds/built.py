@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from shardwright import storage
 from shardwright.dataset import index, layout
 from shardwright.dataset.manifest import Shard
-from shardwright.dataset.sample import Annotation, Sample
+from shardwright.dataset.sample import Annotation, Origin, Sample
 from shardwright.dataset.schema import ID, IMAGE, Schema
 from shardwright.errors import BadRow, DataError, damage
 from shardwright.features import Feature
@@ -20,6 +20,7 @@ from shardwright.features.companions import Companions
 from shardwright.features.label import Label
 from shardwright.features.labels import Labels
 from shardwright.features.meta import Meta
+from shardwright.features.spatial.base import SpatialFeature
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.features.target import Target
 from shardwright.outputs import Output, all_outputs
@@ -57,6 +58,7 @@ from shardwright.text import printable
 class _ListedShard(NamedTuple):
     split: str
     entry: Shard  # In the manifest.
+    lacks: tuple[str, ...]
 
 
 class _StoredSample(NamedTuple):
@@ -75,6 +77,7 @@ class BuiltDataset(RecordFiles):
     output: Output
     schema: Schema
     listed_shards: dict[str, _ListedShard]  # By their names.
+    recipe: Mapping[str, Any]
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
@@ -90,13 +93,15 @@ class BuiltDataset(RecordFiles):
     def plan_shards(cls, survey: Survey, built: BuiltShards) -> Plan:
         request, dataset, output = survey.request, built.manifest, built.output
         listed = {
-            storage.name(shard.files[output.name].path): _ListedShard(split, shard)
+            storage.name(shard.files[output.name].path): _ListedShard(
+                split, shard, dataset.splits[split].lacks
+            )
             for split, shards in dataset.shards.items()
             for shard in shards
         }
         _refuse_missing_shards(built, listed)
         refuse_stale_boxes(request, dataset)
-        reader = cls(request, built.shards, built.folder, output, dataset.schema, listed)
+        reader = cls(request, built.shards, built.folder, output, dataset.schema, listed, dataset.recipe)
         keeps_labels = request.label_field is None and request.label_separator is None
         classes = tuple(dataset.classes) if keeps_labels else None
         fields = [IMAGE, ID, Label.name, LABEL_NAME]
@@ -142,6 +147,30 @@ class BuiltDataset(RecordFiles):
     def read(self, task: ShardFile, scratch: str) -> list[Found]:
         found = super().read(task, scratch)
         return with_spool(scratch, lambda spool: (_spooled(item, spool) for item in found))
+
+    def scan(self, shard: ShardFile, path: str) -> Iterator[Found]:
+        listed = self._listed(shard)
+        origins = self._origins(listed.entry)
+        for found in super().scan(shard, path):  # One for each record.
+            origin = next(origins, None)
+            if isinstance(found, Sample):
+                annotations = tuple(one for one in found.annotations if one.feature.name not in listed.lacks)
+                found = found._replace(annotations=annotations, origin=origin)
+            yield found
+
+    def _origins(self, shard: Shard) -> Iterator[Origin]:
+        """Shards that were copied without their index are a first source themselves."""
+        file = shard.files.get(layout.INDEX)
+        if file is None:
+            return
+        [data] = storage.read_if_there([storage.join(self.folder, file.path)])
+        if data is None:
+            return
+        rows = index.decode(data, self.folder, shard)
+        for position in range(len(rows)):
+            row = rows[position]
+            to_source = index.stored_to_source(row, row.annotations, self.recipe)
+            yield Origin((row.original_width, row.original_height), to_source)
 
     def records(self, shard: ShardFile, path: str) -> Iterator[tuple[int, bytes]]:
         if self._is_framed:
@@ -232,7 +261,7 @@ def _spooled(found: Found, spool: AnnotationSpool) -> Found:
     if not isinstance(found, Sample) or not found.annotations:
         return found
     annotations = [
-        Annotation(feature, value.spooled(spool) if feature.is_spatial else value)
+        Annotation(feature, feature.spooled(value, spool) if issubclass(feature, SpatialFeature) else value)
         for feature, value in found.annotations
     ]
     return found._replace(annotations=tuple(annotations))

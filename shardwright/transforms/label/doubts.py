@@ -1,14 +1,25 @@
-"""Labels that are hardly classes: measurements, or several tags in one text. It takes all of them to tell."""
+"""Labels that a build stops at, since they are hardly what they seem. It takes all of them to tell."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
+from shardwright.dataset.layout import usual_split
+from shardwright.dataset.sample import Note, NoteKind
 from shardwright.errors import DataError
-from shardwright.features.target import NO_NUMBER
+from shardwright.features import Feature
+from shardwright.features.label import Label
+from shardwright.features.labels import Labels
+from shardwright.features.objects import Objects
+from shardwright.features.spatial.fitting import NO_AREA
+from shardwright.features.target import NO_NUMBER, Target
+from shardwright.job import Job
 from shardwright.sources.files.names import lower_with_spaces
-from shardwright.sources.request import Request, build_command, choices
-from shardwright.text import shorten
+from shardwright.sources.request import NO_LABEL, Request, build_command, choices
+from shardwright.text import plural, printable, shorten
+from shardwright.transforms.label.readings import label_reading
+from shardwright.transforms.shared.census import Census
 
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,30})([.,][0-9]+)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 _CLASS_WORDS = re.compile(r"\b(labels?|class(es)?|cls|category|id|idx|index|code|group|bin|type|y|target)\b")
@@ -18,6 +29,103 @@ _QUANTITY_WORDS = re.compile(
 )
 _FEW_CLASSES = 10
 _SAMPLES_IN_A_REAL_CLASS = 3
+_TOO_MANY_FOR_CHANCE = 8  # Test samples that all have one of train's classes.
+
+
+def check_labels(census: Census, job: Job) -> Census:
+    """Refuses flags that came to nothing, and labels that seem to be no classes."""
+    options = job.options
+    tallied = census.tallied()
+    # With no samples, or with rejects that may have had the values, the rejects say more.
+    if census.num_samples > census.num_rejects:
+        if options.target_field and Target not in tallied:
+            raise DataError(
+                f"--target-field {','.join(options.target_field)}: no sample has a number there, in SOURCE "
+                f"read as {job.source.kind}. Choose another field, or leave the flag out."
+            )
+        if options.objects_field not in (None, NO_LABEL) and Objects not in tallied:
+            raise DataError(
+                f"--objects-field {options.objects_field}: no sample has that field, in SOURCE read as "
+                f"{job.source.kind}. Choose another field, or leave the flag out."
+            )
+        if options.multi_label and not tallied.get(Labels) and not job.classes:
+            raise DataError(
+                f"several labels an image were asked for, and no sample has any, in SOURCE read as "
+                f"{job.source.kind}. Choose their field with --label-field, or leave the flag out."
+            )
+    _refuse_flat_boxes(census, job)
+    _refuse_constant_targets(census, job)
+    fields = [note.text for note in census.notes if note.kind == NoteKind.FIELD and note.role == Label.name]
+    if fields:
+        _refuse_placeholders(census, min(fields), job)
+    # Folders' names and lists of classes were chosen to be classes.
+    if fields and job.classes is None and not options.literal_labels:
+        counts: Counter[str] = Counter()
+        for (feature, _), of_split in census.tallies.items():
+            if feature in (Label, Labels):
+                counts.update(of_split)
+        if Label in tallied:
+            refuse_measurements(counts, min(fields), job.request)
+        if options.label_separator is None:
+            refuse_joined_tags(counts, min(fields), job.request)
+    return census
+
+
+def _refuse_flat_boxes(census: Census, job: Job) -> None:
+    count = census.notes[Note(NoteKind.COUNTED_WARNING, NO_AREA)]
+    if count and not census.tallied().get(Objects):
+        advice = "Correct their numbers: each needs a width and a height above 0, inside its image."
+        if job.options.objects_field:
+            advice = "If their numbers mean something else, say what with --box-format."
+        raise DataError(
+            f"every box in {printable(job.request.path)} has no area in its image "
+            f"({plural(count, 'box', 'boxes')}), so the dataset would have no objects. {advice}"
+        )
+
+
+def _constant_test_splits(feature: type[Feature], census: Census, job: Job) -> Iterator[tuple[str, Any, int]]:
+    """Each test split whose samples all have one value, though train's vary, with that value and its size."""
+    if (
+        job.options.literal_labels
+        or job.source.is_built
+        or len(census.tallies.get((feature, "train"), ())) < 2
+    ):
+        return
+    unlabelled = label_reading(census, job).unlabelled
+    for split, size in sorted(census.split_sizes.items()):
+        is_own_test = usual_split(split).startswith("test") and split not in dict(job.options.splits)
+        counts = census.tallies.get((feature, split), Counter())
+        if (
+            is_own_test
+            and (feature, split) not in unlabelled
+            and list(counts.values()) == [size]
+            and size > 1
+        ):
+            yield split, next(iter(counts)), size
+
+
+def _refuse_placeholders(census: Census, field: str, job: Job) -> None:
+    zero = job.classes[0] if job.classes else "0"
+    for feature in (Label, Labels):
+        for split, label, size in _constant_test_splits(feature, census, job):
+            if label == zero or label not in census.tallies[feature, "train"] or size >= _TOO_MANY_FOR_CHANCE:
+                raise _placeholder_error(
+                    f"the label {shorten(label)!r} in the field {field!r}", split, size, job
+                )
+
+
+def _refuse_constant_targets(census: Census, job: Job) -> None:
+    for split, (names, number), size in _constant_test_splits(Target, census, job):
+        if len(names) == 1 and (number in (0, -1) or size >= _TOO_MANY_FOR_CHANCE):
+            raise _placeholder_error(f"the target {number:g} in the field {names[0]!r}", split, size, job)
+
+
+def _placeholder_error(value: str, split: str, size: int, job: Job) -> DataError:
+    return DataError(
+        f"all {size:,} samples of {split} have {value}, while those of train differ. That looks like a "
+        f"placeholder, as in a sample submission. To build {split} with no labels, empty that field there."
+        + choices({"keep them as real labels": build_command(job.request, literal_labels=True)})
+    )
 
 
 def refuse_measurements(counts: Mapping[str, int], field: str, request: Request) -> None:

@@ -2,38 +2,34 @@
 
 from collections import Counter
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shardwright import storage
 from shardwright.dataset.sample import Annotation, Note, NoteKind, Reject, Sample
 from shardwright.errors import BadAnnotation
-from shardwright.features.objects import Objects
-from shardwright.features.segmentation import Segmentation
-from shardwright.features.spatial.fitting import count_without_mask
+from shardwright.features import Feature
+from shardwright.features.spatial.base import PictureFeature, SpatialFeature
 from shardwright.features.spatial.frames import ImageFacts
-from shardwright.features.spatial.masks import blank_mask
 from shardwright.features.spatial.spool import AnnotationSpool
+from shardwright.features.spatial.to_source import chained, matrix_back, packed, unpacked
 from shardwright.images.prepare import view_for
 from shardwright.images.recipe import Recipe
 from shardwright.job import Job
 from shardwright.transforms.prepare.companions import CompanionPlan, prepare_companions, read_companions
 from shardwright.transforms.prepare.frame_proofs import Proof, must_wait, proofs_of, with_proven_frames
-from shardwright.transforms.prepare.loose_coordinates import SHAPES, check_coordinates, with_shapes_moved
-from shardwright.transforms.prepare.masks import MaskCache, MaskOutcome, open_mask_cache, prepare_masks
+from shardwright.transforms.prepare.loose_coordinates import with_coordinates_checked
+from shardwright.transforms.prepare.pictures import PictureCache, PictureOutcomes, prepare_pictures
 from shardwright.transforms.shared.census import Census
 from shardwright.transforms.shared.chunks import Chunk
 from shardwright.transforms.shared.memory import ImageMemory
-
-_NO_MASK = 'images have no class mask, and got one in which every pixel is "ignore"'
-_NO_INSTANCE_MASK = 'objects in {} have a box and no mask; the reader\'s objects["has_mask"] tells which'
 
 
 class AnnotationPlan(NamedTuple):
     recipe: Recipe
     annotations_on: str | None
-    masked_splits: frozenset[str]  # Those in which some sample has a class mask.
-    mask_cache: MaskCache | None
-    has_instance_masks: bool
+    pictured_splits: dict[type[PictureFeature], set[str]]  # Those in which some sample has the picture.
+    picture_cache: PictureCache | None
+    traits: dict[type[Feature], set[Any]]
     has_objects_field: bool
     kept_fields: tuple[str, ...]
     companions: CompanionPlan
@@ -48,14 +44,18 @@ class FittedChunk(NamedTuple):
 
 def plan_annotations(census: Census, recipe: Recipe, cache_folder: str, job: Job) -> AnnotationPlan:
     options, memory = job.options, ImageMemory.of(job)
-    masked_splits = frozenset(split for feature, split in census.tallies if feature is Segmentation)
-    traits_of_objects = [trait for feature, trait in census.traits if feature is Objects]
+    pictured_splits: dict[type[PictureFeature], set[str]] = {}
+    for feature, split in sorted(census.tallies, key=lambda pair: pair[0].name):
+        if issubclass(feature, PictureFeature):
+            pictured_splits.setdefault(feature, set()).add(split)
     return AnnotationPlan(
         recipe=recipe,
         annotations_on=options.annotations_on,
-        masked_splits=masked_splits,
-        mask_cache=open_mask_cache(cache_folder, memory, recipe.first_frame) if masked_splits else None,
-        has_instance_masks=any(has_masks for _, has_masks, *_ in traits_of_objects),
+        pictured_splits=pictured_splits,
+        picture_cache=PictureCache.open(cache_folder, memory, recipe.first_frame)
+        if pictured_splits
+        else None,
+        traits={feature: census.traits_of(feature) for feature, _ in census.tallies},
         has_objects_field=options.objects_field is not None,
         kept_fields=options.keep_field,
         companions=CompanionPlan(recipe.strip_metadata, options.keep_field, memory),
@@ -65,7 +65,8 @@ def plan_annotations(census: Census, recipe: Recipe, cache_folder: str, job: Job
 
 def fit_annotations(chunk: Chunk, plan: AnnotationPlan) -> FittedChunk:
     """Check what each prepared sample has against its image, and move it as that was moved."""
-    if not plan.masked_splits and not any(s.annotations or s.meta or s.companions for s in chunk.samples):
+    are_plain = not any(s.annotations or s.meta or s.companions or s.origin for s in chunk.samples)
+    if are_plain and not plan.pictured_splits:
         return FittedChunk(chunk, [], set())
     ready: list[Sample] = []
     waiting: list[Sample] = []
@@ -93,16 +94,16 @@ def _fit_into(
 ) -> set[Proof]:
     """Add each sample to `done`, or its reject. Gives what they prove."""
     images = [_image_facts(sample, plan) for sample in samples]
-    masks = prepare_masks(samples, images, plan.mask_cache) if plan.mask_cache else {}
+    cache = plan.picture_cache
+    pictures = prepare_pictures(samples, images, cache) if cache else [{}] * len(samples)
     files = read_companions(samples, images, plan.companions)
     proofs: set[Proof] = set()
     all_warnings: Counter[str] = Counter()
     with AnnotationSpool(plan.scratch) as spool:
-        for position, (sample, image, contents) in enumerate(zip(samples, images, files)):
-            mask = masks.get(position)
+        for sample, image, own_pictures, contents in zip(samples, images, pictures, files):
             warnings: Counter[str] = Counter()
             try:
-                fitted = _fitted(sample, image, mask, plan, warnings)
+                fitted = _fitted(sample, image, own_pictures, plan, warnings)
                 beside = prepare_companions(sample, contents, image, known, plan.companions, spool, warnings)
             except BadAnnotation as error:
                 done.rejects.append(Reject(sample.source, str(error)))
@@ -110,8 +111,7 @@ def _fit_into(
             done.samples.append(fitted._replace(companions=beside.companions))
             all_warnings.update(warnings)
             if image.is_turned:
-                mask_frame = mask.prepared.proven_frame if mask and mask.prepared else None
-                proofs.update(proofs_of(sample, image, mask_frame), beside.proofs)
+                proofs.update(proofs_of(sample, image, fitted), beside.proofs)
     for text, count in all_warnings.items():
         if count:
             done.notes[Note(NoteKind.COUNTED_WARNING, text)] += count
@@ -126,26 +126,42 @@ def _image_facts(sample: Sample, plan: AnnotationPlan) -> ImageFacts:
 
 
 def _fitted(
-    sample: Sample, image: ImageFacts, mask: MaskOutcome | None, plan: AnnotationPlan, warnings: Counter[str]
+    sample: Sample, image: ImageFacts, pictures: PictureOutcomes, plan: AnnotationPlan, warnings: Counter[str]
 ) -> Sample:
-    values = {feature: feature.fit_to_image(value, image, warnings) for feature, value in sample.annotations}
-    objects_were_read = Objects in values and not plan.has_objects_field
-    kept: Collection[str] = plan.kept_fields
-    if objects_were_read and SHAPES not in kept and (moved := with_shapes_moved(sample, image)):
-        sample, kept = moved, (*kept, SHAPES)
-    check_coordinates(sample, image, kept, objects_were_read, warnings)
-    if plan.has_instance_masks and Objects in values:
-        warnings[_NO_INSTANCE_MASK.format(sample.split)] += count_without_mask(values[Objects])
-    if mask is not None:
-        if mask.prepared is None:
-            raise BadAnnotation(mask.reason)
-        values[Segmentation] = mask.prepared
-        for text in mask.warnings:
-            warnings[text] = 1  # Its objects may have counted the same image already.
-    elif plan.masked_splits:
+    values, to_source = dict(sample.annotations), sample.to_source
+    for feature, value in sample.annotations:
+        if issubclass(feature, SpatialFeature):
+            values[feature] = fitted = feature.fit_to_image(value, image, warnings)
+            warnings.update(feature.gaps(fitted, plan.traits[feature], sample.split))
+            if view := feature.own_view(fitted):
+                to_source = packed(matrix_back(view))
+    sample = with_coordinates_checked(sample, image, plan.kept_fields, plan.has_objects_field, warnings)
+    for feature in plan.pictured_splits:
+        values[feature] = _picture_of(feature, sample, pictures, plan, warnings)
+    if sample.origin:
+        width, height = sample.origin.size_wh
+        to_source = packed(chained(unpacked(sample.origin.to_source), unpacked(to_source)))
+        sample = sample._replace(origin=None, original_width=width, original_height=height)
+    annotations = tuple(Annotation(*pair) for pair in values.items())
+    return sample._replace(annotations=annotations, to_source=to_source)
+
+
+def _picture_of(
+    feature: type[PictureFeature],
+    sample: Sample,
+    pictures: PictureOutcomes,
+    plan: AnnotationPlan,
+    warnings: Counter[str],
+) -> Any:
+    if outcome := pictures.get(feature):
+        if outcome.value is None:
+            raise BadAnnotation(outcome.reason)
+        for text in outcome.warnings:
+            warnings[text] = 1  # Another feature may have counted the same image already.
+        return outcome.value
+    if sample.split in plan.pictured_splits[feature]:
         # In a set such as VOC, every photo has boxes and only some have a mask.
-        if sample.split in plan.masked_splits and Objects not in values:
-            raise BadAnnotation(f"no segmentation, though others in {sample.split} have one")
-        values[Segmentation] = blank_mask((sample.width, sample.height))
-        warnings[_NO_MASK] += 1
-    return sample._replace(annotations=tuple(Annotation(*pair) for pair in values.items()))
+        if not any(other.is_spatial for other, _ in sample.annotations):
+            raise BadAnnotation(f"no {feature.name}, though others in {sample.split} have one")
+        warnings[feature.stand_in_warning] += 1
+    return feature.stand_in((sample.width, sample.height))

@@ -31,13 +31,15 @@ def must_wait(sample: Sample, image: ImageFacts) -> bool:
     return bool(sample.annotations or sample.companions)
 
 
-def proofs_of(sample: Sample, image: ImageFacts, mask_frame: DrawnOn | None) -> list[Proof]:
-    """`sample` has the source's annotations. `mask_frame` is what its mask proved as it was prepared."""
+def proofs_of(sample: Sample, image: ImageFacts, fitted: Sample) -> list[Proof]:
+    """`sample` has the source's annotations. In `fitted`, a mask says what it proved as it was prepared."""
     proofs = []
-    for _, value in sample.annotations:
+    for feature, value in sample.annotations:
         if group := _group_of(value, sample):
-            is_mask = isinstance(value, MaskFile)
-            frame = mask_frame if is_mask else frame_proven_by(value.stated_wh or value.rle_wh, image)
+            if isinstance(value, MaskFile):
+                frame = dict(fitted.annotations)[feature].proven_frame
+            else:
+                frame = frame_proven_by(value.stated_wh or value.rle_wh, image)
             if frame:
                 proofs.append(Proof(group, frame))
     return proofs

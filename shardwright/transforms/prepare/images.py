@@ -4,7 +4,7 @@ import hashlib
 import math
 import warnings
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -13,9 +13,11 @@ import google_crc32c
 from shardwright.dataset import cache_usage
 from shardwright.dataset.sample import Note, NoteKind, Reject, Sample
 from shardwright.errors import UsageError
+from shardwright.features.spatial.to_source import matrix_back, packed
+from shardwright.geometry import SizeWH
 from shardwright.images import ranges
 from shardwright.images.cuts import with_cuts
-from shardwright.images.prepare import prepare_image
+from shardwright.images.prepare import prepare_image, view_for
 from shardwright.images.recipe import BadImage, Recipe, codec_versions
 from shardwright.job import BuildStage, Job
 from shardwright.storage import Blob
@@ -208,6 +210,7 @@ def _add_prepared(done: Chunk, sample: Sample, hit: CacheHit, recipe: Recipe) ->
             height=entry.height,
             original_width=entry.original_width,
             original_height=entry.original_height,
+            to_source=_way_back((entry.original_width, entry.original_height), recipe),
             orientation=entry.orientation,
             pack=pack,
             cuts=entry.cuts,
@@ -222,6 +225,11 @@ def _add_prepared(done: Chunk, sample: Sample, hit: CacheHit, recipe: Recipe) ->
         done.notes[_RANGE_NOT_APPLIED] += 1
     for text in entry.warnings:
         done.notes[Note(NoteKind.COUNTED_WARNING, text)] += 1
+
+
+@lru_cache(maxsize=4096)
+def _way_back(upright_wh: SizeWH, recipe: Recipe) -> bytes:
+    return packed(matrix_back(view_for(upright_wh, 1, recipe)))
 
 
 def _check_codecs(job: Job) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from shardwright.dataset.sample import Sample
 from shardwright.errors import DataError
 from shardwright.features.meta import Meta
+from shardwright.features.objects import Objects
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.text import printable, shorten
 
@@ -60,6 +61,17 @@ class FieldName(NamedTuple):
     point: str = ""  # The name without its axis, which `nose_x` and `nose_y` share.
 
 
+def with_coordinates_checked(
+    sample: Sample, image: ImageFacts, kept: Collection[str], has_objects_field: bool, warnings: Counter[str]
+) -> Sample:
+    """With those moved that can be. Raises `DataError` for others."""
+    objects_were_read = Objects in dict(sample.annotations) and not has_objects_field
+    if objects_were_read and SHAPES not in kept and (moved := _with_shapes_moved(sample, image)):
+        sample, kept = moved, (*kept, SHAPES)
+    check_coordinates(sample, image, kept, objects_were_read, warnings)
+    return sample
+
+
 def check_coordinates(
     sample: Sample, image: ImageFacts, kept: Collection[str], objects_were_read: bool, warnings: Counter[str]
 ) -> None:
@@ -85,7 +97,7 @@ def check_coordinates(
         )
 
 
-def with_shapes_moved(sample: Sample, image: ImageFacts) -> Sample | None:
+def _with_shapes_moved(sample: Sample, image: ImageFacts) -> Sample | None:
     """labelme's lines and loose points are `shapes` in `meta`. None if there are none to move."""
     if image.is_unchanged or SHAPES not in sample.meta:
         return None

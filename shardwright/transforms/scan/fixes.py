@@ -4,21 +4,22 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
 
 from shardwright.dataset.exclusions import Exclusion, ExclusionList
-from shardwright.dataset.sample import Annotation, Note, NoteKind, Sample
+from shardwright.dataset.sample import Note, NoteKind, Sample
 from shardwright.errors import UsageError
 from shardwright.features import Feature
+from shardwright.features.base import FeatureWithClasses
 from shardwright.features.class_changes import ClassChanges
-from shardwright.features.label import Label
-from shardwright.features.segmentation import Segmentation
+from shardwright.features.spatial.base import PictureFeature
 from shardwright.job import Job
 from shardwright.recipe.like import EarlierVersion
 from shardwright.text import nearest, plural
+from shardwright.transforms.label.readings import LabelReading, label_reading, with_labels_read
 from shardwright.transforms.shared.census import Census, TakeCensus
 from shardwright.transforms.shared.chunks import Chunk, JobTransform
 from shardwright.transforms.shared.class_lists import source_classes
@@ -35,6 +36,7 @@ ClassSets = dict[type[Feature], set[str]]
 class FixPlan(NamedTuple):
     changes: dict[type[Feature], ClassChanges]
     excluded: ExclusionList
+    reading: LabelReading
 
 
 class Matches(NamedTuple):
@@ -75,13 +77,15 @@ def _class_changes(census: Census, job: Job) -> dict[type[Feature], ClassChanges
 
 def check_fixes_of_mask_values(census: Census, job: Job) -> None:
     """For the final census: with no list of classes, only the decoded masks tell which values they have."""
-    with_classes = {feature for feature in census.tallied() if feature.has_classes}
-    if with_classes != {Segmentation} or source_classes(with_classes, job) or not has_fixes_to_check(job):
+    with_classes = [feature for feature in census.tallied() if feature.has_classes]
+    if len(with_classes) != 1 or source_classes(with_classes, job) or not has_fixes_to_check(job):
         return
-    if not job.options.dry_run:
-        traits = {trait for feature, trait in census.traits if feature is Segmentation}
-        values = set(Segmentation.for_dataset((), None, traits, {}).class_names())
-        _check_class_changes({Segmentation: values}, {Segmentation: values}, job)
+    [feature] = with_classes
+    if issubclass(feature, PictureFeature) and not job.options.dry_run:
+        values: ClassSets = {
+            feature: set(feature.for_dataset((), None, census.traits_of(feature), {}).class_names())
+        }
+        _check_class_changes(values, values, job)
 
 
 def _check_class_changes(classes: ClassSets, in_use: ClassSets, job: Job) -> None:
@@ -124,28 +128,23 @@ def _classes_by_feature(census: Census, job: Job) -> ClassSets:
     classes = {feature: names for feature, names in census.tallied().items() if feature.has_classes}
     for feature, listed in source_classes(classes, job).items():
         classes[feature].update(listed)
-    for feature, listed in census.traits:
-        if feature is Segmentation and isinstance(listed, tuple):
-            classes[feature].update(listed)
-    if Segmentation in classes and not classes[Segmentation]:
-        # With no list, a mask's classes are its values, which are not known until it is decoded.
-        changes = job.fixes.classes
-        classes[Segmentation] = set(filter(_MASK_VALUE.fullmatch, [*dict(changes.renames), *changes.kept]))
+    changes = job.fixes.classes
+    for feature, names in classes.items():
+        if issubclass(feature, FeatureWithClasses):
+            names.update(feature.listed_classes(census.traits_of(feature)))
+        if issubclass(feature, PictureFeature) and not names:
+            # With no list, a mask's classes are its values, which are not known until it is decoded.
+            names.update(filter(_MASK_VALUE.fullmatch, [*dict(changes.renames), *changes.kept]))
     return classes
 
 
 def _with_classes_changed(sample: Sample, plan: FixPlan) -> Sample | None:
-    changed = {
+    changed: dict[type[Feature], Any] = {
         feature: feature.with_classes_changed(value, plan.changes[feature])
         for feature, value in sample.features().items()
-        if feature in plan.changes
+        if feature in plan.changes and issubclass(feature, FeatureWithClasses)
     }
-    if any(value is None for value in changed.values()):
-        return None
-    annotations = tuple(
-        Annotation(feature, changed.get(feature, value)) for feature, value in sample.annotations
-    )
-    return sample._replace(label=changed.get(Label, sample.label), annotations=annotations)
+    return None if any(value is None for value in changed.values()) else sample.with_values(changed)
 
 
 # Exclusions.
@@ -218,7 +217,8 @@ def _refuse_unmatched(unmatched: Sequence[Exclusion], lines: Sequence[tuple[bool
 def plan_fixes(census: Census, matches: Matches, lines: Sequence[tuple[bool, str]], job: Job) -> FixPlan:
     """Refuses a fix that matches nothing, and the lack of one that the previous version has."""
     _refuse_unmatched(_unmatched(matches, job), lines, job)
-    return FixPlan(_class_changes(census, job), ExclusionList(job.fixes.excluded, literal=matches.exact))
+    excluded = ExclusionList(job.fixes.excluded, literal=matches.exact)
+    return FixPlan(_class_changes(census, job), excluded, label_reading(census, job))
 
 
 def apply_fixes(chunk: Chunk, plan: FixPlan, dropped: ExclusionList, job: Job) -> Chunk:
@@ -231,7 +231,7 @@ def apply_fixes(chunk: Chunk, plan: FixPlan, dropped: ExclusionList, job: Job) -
     for sample in chunk.samples:
         if plan.excluded and any(map(plan.excluded.naming, _names_of(sample, job))):
             result.notes[_BY_EXCLUDE] += 1
-        elif changed := _with_classes_changed(sample, plan):
+        elif changed := _with_classes_changed(with_labels_read(sample, plan.reading), plan):
             if previous and dropped and any(map(dropped.naming, _names_of(sample, job))):
                 _refuse_dropped_fix(f"an --exclude of {sample.id!r}", previous)
             result.samples.append(changed)

@@ -10,6 +10,7 @@ import apache_beam as beam
 from shardwright.dataset.sample import Note, Reject
 from shardwright.errors import DataError
 from shardwright.features import Feature
+from shardwright.features.spatial.base import PictureFeature
 from shardwright.limits import MAX_CLASSES
 from shardwright.result import Preparation
 from shardwright.transforms.shared.chunks import Chunk
@@ -43,6 +44,14 @@ class Census:
             found[feature].update(counts)
         return dict(found)
 
+    def traits_of(self, feature: type[Feature]) -> set[Any]:
+        return {trait for owner, trait in self.traits if owner is feature}
+
+    def lacking_in(self, split: str) -> tuple[str, ...]:
+        """The names of the supervised features that only other splits have."""
+        supervised = {feature for feature, _ in self.tallies if feature.supervised}
+        return tuple(sorted(feature.name for feature in supervised if (feature, split) not in self.tallies))
+
     def add(self, other: "Census") -> "Census":
         self.split_sizes.update(other.split_sizes)
         for key, counts in other.tallies.items():
@@ -71,10 +80,13 @@ def take_census(chunk: Chunk) -> Census:
     tallied: defaultdict[tuple[type[Feature], str], list[Any]] = defaultdict(list)
     traits = set()
     for sample in samples:
+        values = sample.features()
         for feature, value in sample.annotations:
             for trait in feature.traits(value):
                 traits.add((feature, trait))
-        for feature, value in sample.features().items():
+            if issubclass(feature, PictureFeature) and feature.is_stand_in(value):
+                del values[feature]
+        for feature, value in values.items():
             tallied[feature, sample.split] += feature.tally(value)
     return Census(
         split_sizes=Counter(sample.split for sample in samples),

@@ -7,7 +7,7 @@ from typing import Any
 from shardwright.errors import DataError
 from shardwright.features import Feature
 from shardwright.features.class_changes import ClassChanges
-from shardwright.features.segmentation import Segmentation
+from shardwright.features.spatial.base import PictureFeature
 from shardwright.job import Job
 from shardwright.recipe.like import EarlierVersion
 
@@ -50,7 +50,8 @@ def dataset_feature(
     if not feature.has_classes or _has_users_list(feature, tallied, job):
         return found
     classes = found.class_names()
-    if feature is Segmentation and allowed is None:  # They come from its traits, which no fix has touched.
+    if issubclass(feature, PictureFeature) and allowed is None:
+        # They come from its traits, which no fix has touched.
         classes = job.fixes.classes.changed_list(classes)
     listed = job.fixes.classes.changed_list(source_classes(tallied, job).get(feature, ()))
     afresh = tuple(dict.fromkeys((*listed, *classes)))

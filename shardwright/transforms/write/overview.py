@@ -124,10 +124,7 @@ def _schema_of(census: Census, job: Job) -> Schema:
             )
     if job.options.classes and not with_classes:
         tallied[Label] = set()  # A test set with no labels still has the classes that it was given.
-    features = []
-    for feature in tallied:
-        traits = {trait for owner, trait in census.traits if owner is feature}
-        features.append(dataset_feature(feature, tallied, traits, job))
+    features = [dataset_feature(feature, tallied, census.traits_of(feature), job) for feature in tallied]
 
     # PrepareImages chose the encoding from all that was scanned, and some of that may be gone by now.
     encoding = census.preparation.encoding or recipe_for(job, census).encoding
@@ -161,7 +158,7 @@ def _counts_of(split: str, census: Census, schema: Schema) -> SplitCounts:
     if schema.class_feature:
         counts = census.tallies.get((type(schema.class_feature), split), Counter())
         class_counts = {name: counts[name] for name in schema.classes}
-    return SplitCounts(census.split_sizes[split], class_counts)
+    return SplitCounts(census.split_sizes[split], class_counts, census.lacking_in(split))
 
 
 def _source_use(census: Census) -> SourceUse:

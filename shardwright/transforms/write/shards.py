@@ -15,6 +15,7 @@ from shardwright.dataset import layout
 from shardwright.dataset.sample import Reject, Sample
 from shardwright.dataset.schema import Schema
 from shardwright.features import Feature
+from shardwright.features.spatial.base import PictureFeature
 from shardwright.images.cuts import with_cuts
 from shardwright.job import BuildStage, Job
 from shardwright.outputs import Record
@@ -97,7 +98,8 @@ def _read_records(samples: list[Sample], schema: Schema) -> Iterator[Record | No
             are_whole &= data is not None and len(data) == blob.length
             contents.setdefault(feature, []).append(data or b"")
         for feature, value in sample.annotations:
-            are_whole &= feature.is_intact(value, contents.get(feature, ()))
+            if issubclass(feature, PictureFeature):
+                are_whole &= feature.is_intact(value, contents.get(feature, ()))
         image = whole_image and with_cuts(whole_image, sample.cuts)
         if are_whole and image is not None and _is_unchanged(image, sample):
             yield make_record(sample, schema, image, contents)
