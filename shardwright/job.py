@@ -6,10 +6,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from shardwright import storage
+from shardwright.dataset.manifest import Origin
 from shardwright.errors import MissingFileError, UsageError
 from shardwright.outputs import Output
+from shardwright.recipe.earlier import EarlierVersion
 from shardwright.recipe.fixes import Fixes
-from shardwright.recipe.like import EarlierVersion
 from shardwright.recipe.options import Options
 from shardwright.result import Result
 from shardwright.sources.plan import Plan
@@ -49,6 +50,7 @@ class Job:
     earlier: EarlierVersion | None
     fixes: Fixes  # Those of --like, and then those that the flags give.
     new_fixes: Fixes  # Those that no version before has had. Each must match something.
+    origin: Origin
     codecs: dict[str, str]
     out: str
     work: str  # This run's own folder.

@@ -46,7 +46,7 @@ class SplitCounts:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "SplitCounts":
-        return cls(**document | {"lacks": tuple(document["lacks"])})
+        return cls(document["num_samples"], document["class_counts"], tuple(document["lacks"]))
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,13 @@ class Overview:
     def to_json(self) -> dict[str, Any]:
         document = dataclasses.asdict(self)
         document["schema"] = self.schema.to_json()
-        document["classes"] = self.schema.classes
         document["preparation"]["optional_codecs"] = sorted(self.preparation.optional_codecs)
         return document
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Overview":
         return cls(
-            schema=Schema.from_json(document["schema"], document["classes"]),
+            schema=Schema.from_json(document["schema"]),
             splits={name: SplitCounts.from_json(counts) for name, counts in document["splits"].items()},
             num_rejected=document["num_rejected"],
             first_rejects=[Reject(*reject) for reject in document["first_rejects"]],

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from shardwright.cli import build_flags, summary, text
 from shardwright.cli.progress import Progress
 from shardwright.inspect.info import describe
-from shardwright.recipe.options import Options
+from shardwright.recipe.options import OPTIONS
 from shardwright.text import plain, plural
 
 if TYPE_CHECKING:
@@ -21,10 +21,8 @@ add_arguments = build_flags.add_arguments
 
 
 def run(options: argparse.Namespace) -> int:
-    given = {name: getattr(options, name) for name in Options.__annotations__}
-    outcome = build(
-        options.source, options.out, given, options.runner, options.beam_args, verbose=options.verbose
-    )
+    given = {name: getattr(options, name) for name in OPTIONS}
+    outcome = build(options.source, options.out, given, options.beam_args, verbose=options.verbose)
     if options.json:
         text.print_json(_document(outcome))
     else:
@@ -39,7 +37,7 @@ def build(*arguments: Any, verbose: bool) -> "BuildOutcome":
     with Progress() as progress:
         outcome = run_build(*arguments, verbose=verbose, progress=progress, say=text.say)
     for warning in outcome.warnings():
-        text.say("warning: " + "\n".join(map(plain, warning.split("\n"))))
+        text.warn(warning)
     return outcome
 
 

@@ -7,7 +7,7 @@ from shardwright.cli import text
 from shardwright.cli.clean import checked_out
 from shardwright.dataset import cache_usage, workspace
 from shardwright.errors import UsageError
-from shardwright.recipe.options import byte_count
+from shardwright.recipe.values import byte_count
 from shardwright.text import plain
 
 

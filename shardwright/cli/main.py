@@ -19,6 +19,7 @@ _COMMANDS = {
     "build": "turn images and labels into TFDS and WebDataset shards",
     "demo": "draw images with labels, boxes and masks, build them and read them back",
     "info": "say what a dataset holds, and how to load it",
+    "recipe": "print the TOML with which `build --config` makes a version again",
     "show": "list samples, or draw them on a contact sheet",
     "verify": "check that a dataset is whole",
     "report": "write a page on class balance, duplicates and leaks",

@@ -55,7 +55,7 @@ def print_dataset(folder: str, manifest: Manifest, facts: Sequence[tuple[str, st
     sized = f"shorter side at most {recipe['resize']}" if recipe["resize"] else "size kept"
     if recipe["fit"]:
         sized = f"{recipe['resize']} ({recipe['fit']})"
-    if "filter" in recipe:
+    if recipe["filter"] != "lanczos":
         sized += f", {recipe['filter']}"
     rejected = f"{manifest.num_rejected:,}" + (", listed in rejected.jsonl" if manifest.num_rejected else "")
     class_counts = {name: split.class_counts for name, split in manifest.splits.items()}

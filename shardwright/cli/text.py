@@ -1,12 +1,15 @@
 """Text for a terminal."""
 
 import json
+import re
 import sys
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 from shardwright.text import plain
+
+_OFFERED_COMMANDS = re.compile(r"(\nTo .*:\n  shardwright .*)+\Z")
 
 
 def size(count: float) -> str:
@@ -43,6 +46,12 @@ def _width(cell: str) -> int:
 def say(text: str) -> None:
     """A line of progress, a warning or an error, on standard error."""
     print("\n".join(map(plain, text.split("\n"))), file=sys.stderr, flush=True)
+
+
+def warn(warning: str) -> None:
+    """One line, whatever names it holds, and then the lines of the commands that it offers."""
+    commands = found[0] if (found := _OFFERED_COMMANDS.search(warning)) else ""
+    say(f"warning: {plain(warning.removesuffix(commands))}{commands}")
 
 
 def print_json(document: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import re
 
 DEFAULT_FORMATS = ("tfrecord", "webdataset")
-"""The outputs that a build writes unless told otherwise. Format 1 has these and no others."""
+"""The outputs that a build writes unless told otherwise."""
 
 INDEX = "index"
 MANIFEST = "manifest.json"

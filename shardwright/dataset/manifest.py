@@ -9,11 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardwright import storage
-from shardwright.dataset import layout
+from shardwright.dataset import layout, upgrade
 from shardwright.dataset.schema import Schema, UnknownFeatureError
 from shardwright.errors import DataError, MissingFileError, UsageError
 
-LATEST_FORMAT = 2
+LATEST_FORMAT = 3
+"""The one that is written. `upgrade.py` reads those before it."""
+
+_OUTSIDE_THE_DIGEST = ("digest", "origin", "origin_sha256")
+_EDITED = "does not match its own digest: it was edited or damaged"
 
 
 class DamagedManifestError(DataError):
@@ -69,11 +73,22 @@ class Split:
         return dataclasses.asdict(self) | {"lacks": list(self.lacks)}
 
     @classmethod
-    def from_json(cls, document: dict[str, Any], schema: Schema) -> "Split":
-        if "lacks" in document:
-            return cls(**document | {"lacks": tuple(document["lacks"])})
-        is_bare = schema.class_feature and not any(document["class_counts"].values())
-        return cls(**document, lacks=(schema.class_feature.name,) if schema.class_feature and is_bare else ())
+    def from_json(cls, document: dict[str, Any]) -> "Split":
+        return cls(
+            document["num_samples"],
+            document["num_shards"],
+            document["class_counts"],
+            tuple(document["lacks"]),
+        )
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a version came about. It is outside the digest, so equal data has one however it was read."""
+
+    shardwright: str  # The release that built it.
+    sources: list[str | None]  # For each SOURCE, its digest if it is a built dataset.
+    options: dict[str, Any]  # Those that said how to read it, as `recipe/record.py` writes them.
 
 
 @dataclass(frozen=True)
@@ -89,17 +104,16 @@ class Manifest:
     shards: dict[str, list[Shard]]
     checksums_sha256: str
     digest: str = ""
+    origin: Origin | None = None  # Formats 1 and 2 have none.
+    format_version: int = LATEST_FORMAT  # As it is stored, which its index files follow.
 
     @property
     def classes(self) -> list[str]:
         """Empty for data without classes."""
         return self.schema.classes
 
-    @property
-    def format_version(self) -> int:
-        return format_version_for(self.schema, self.formats)
-
     def to_json(self) -> dict[str, Any]:
+        origin = dataclasses.asdict(self.origin) if self.origin else None
         # The digest depends on the order of these keys.
         return {
             "format_version": self.format_version,
@@ -117,22 +131,24 @@ class Manifest:
                 name: [dataclasses.asdict(shard) for shard in shards] for name, shards in self.shards.items()
             },
             "checksums_sha256": self.checksums_sha256,
+            "origin": origin,
+            "origin_sha256": _sha256_of(origin),
         }
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Manifest":
         fields = {field.name: document[field.name] for field in dataclasses.fields(cls)}
-        fields["schema"] = Schema.from_json(document["schema"], document["classes"])
-        fields["splits"] = {
-            name: Split.from_json(split, fields["schema"]) for name, split in document["splits"].items()
-        }
+        fields["schema"] = Schema.from_json(document["schema"])
+        fields["origin"] = Origin(**document["origin"]) if document["origin"] else None
+        fields["splits"] = {name: Split.from_json(split) for name, split in document["splits"].items()}
         fields["shards"] = {
             name: [Shard.from_json(shard) for shard in shards] for name, shards in document["shards"].items()
         }
         return cls(**fields)
 
     def to_bytes(self) -> bytes:
-        return json.dumps(self.to_json(), indent=1, ensure_ascii=False).encode() + b"\n"
+        text = json.dumps(self.to_json(), indent=1, ensure_ascii=False)
+        return f"{text}\n".encode(errors="backslashreplace")  # A file's name need not be Unicode.
 
     def sealed(self) -> "Manifest":
         """The same, with its digest."""
@@ -144,15 +160,13 @@ class Manifest:
                 yield from shard.files.values()
 
 
-def format_version_for(schema: Schema, formats: Iterable[str]) -> int:
-    """The lowest format that holds a dataset. The number is in the digest, so it must never rise unasked."""
-    return 1 if schema.fits_format_1 and set(formats) <= set(layout.DEFAULT_FORMATS) else 2
-
-
 def digest_of(document: dict[str, Any]) -> str:
-    """The hash of a manifest but for its digest. Through `checksums_sha256` it covers every file."""
-    rest = {key: value for key, value in document.items() if key != "digest"}
-    return hashlib.sha256(json.dumps(rest, separators=(",", ":")).encode()).hexdigest()
+    """The hash of a manifest but for its origin. Through `checksums_sha256` it covers every file."""
+    return _sha256_of({key: value for key, value in document.items() if key not in _OUTSIDE_THE_DIGEST})
+
+
+def _sha256_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()
 
 
 def describe(path: str, data: bytes) -> File:
@@ -176,7 +190,11 @@ def load(folder: str) -> Manifest:
         if document["format_version"] > LATEST_FORMAT:
             raise LaterFormatError(path, document["format_version"], _has_digest_of_known_format(document))
         if document["digest"] != digest_of(document):
-            raise DamagedManifestError(path, "does not match its own digest: it was edited or damaged")
+            raise DamagedManifestError(path, _EDITED)
+        if document["format_version"] < LATEST_FORMAT:
+            document = upgrade.manifest(document)
+        elif document["origin_sha256"] != _sha256_of(document["origin"]):
+            raise DamagedManifestError(path, _EDITED)
         manifest = Manifest.from_json(document)
         _check_names(manifest)
     except UnknownFeatureError as error:

@@ -15,7 +15,7 @@ IMAGE = "image"
 ID = "id"
 IMAGE_EXTENSIONS = {"jpeg": "jpg", "png": "png"}
 
-_FORMAT_1_FEATURES = (Label, Meta, Companions)
+_NOT_ANNOTATIONS = (Label, Meta, Companions)
 
 
 class UnknownFeatureError(LookupError):
@@ -52,8 +52,8 @@ class Schema:
 
     @cached_property
     def annotation_features(self) -> list[Feature]:
-        """Those that format 1 lacks. A sample's annotations in the index are what their `to_index` gives."""
-        return [feature for feature in self.features if not isinstance(feature, _FORMAT_1_FEATURES)]
+        """A sample's annotations in the index are what their `to_index` gives."""
+        return [feature for feature in self.features if not isinstance(feature, _NOT_ANNOTATIONS)]
 
     @cached_property
     def indexed_features(self) -> list[Feature]:
@@ -85,10 +85,6 @@ class Schema:
         return list(self.class_feature.class_names()) if self.class_feature else []
 
     @property
-    def fits_format_1(self) -> bool:
-        return all(isinstance(feature, _FORMAT_1_FEATURES) for feature in self.features)
-
-    @property
     def companion_extensions(self) -> list[str]:
         return [
             extension
@@ -101,34 +97,23 @@ class Schema:
         return any(isinstance(feature, feature_type) for feature in self.features)
 
     def to_json(self) -> dict[str, Any]:
-        """The manifest's `schema`. Format 1 has no list of features: its label is known by `classes`."""
-        document: dict[str, Any] = {
+        """The manifest's `schema`."""
+        return {
             "encoding": self.encoding,
             "shape": list(self.shape_hw) if self.shape_hw else None,
             "meta": self.has(Meta),
             "companions": self.companion_extensions,
+            "features": {feature.name: feature.to_json() for feature in self.features},
         }
-        if not self.fits_format_1:
-            document["features"] = {feature.name: feature.to_json() for feature in self.features}
-        return document
 
     @classmethod
-    def from_json(cls, document: dict[str, Any], classes: Sequence[str]) -> "Schema":
-        """The reverse of `to_json`, given the manifest's `classes`."""
+    def from_json(cls, document: dict[str, Any]) -> "Schema":
         features: list[Feature] = []
-        if "features" in document:
-            known = feature_types()
-            for name, settings in document["features"].items():
-                if name not in known:
-                    raise UnknownFeatureError(name)
-                features.append(known[name].from_json(settings))
-        else:
-            if classes:
-                features.append(Label(tuple(classes)))
-            if document["meta"]:
-                features.append(Meta())
-            if document["companions"]:
-                features.append(Companions(tuple(document["companions"])))
+        known = feature_types()
+        for name, settings in document["features"].items():
+            if name not in known:
+                raise UnknownFeatureError(name)
+            features.append(known[name].from_json(settings))
         shape_hw = None
         if document["shape"]:
             height, width = document["shape"]

@@ -15,6 +15,11 @@ def cache_folder(out: str) -> str:
     return storage.join(out, layout.PRIVATE, "cache")
 
 
+def lists_folder(out: str) -> str:
+    """For the lists, of classes for example, that a recipe holds in place of their files."""
+    return storage.join(out, layout.PRIVATE, "lists")
+
+
 def run_folder(out: str, name: str = "") -> str:
     return storage.join(out, layout.PRIVATE, "runs", name)
 

@@ -229,10 +229,10 @@ def _checksums(catalog: Catalog, format_name: str) -> dict[bytes, str]:
 
 def _settings(manifest: Manifest) -> dict[str, Any]:
     schema = manifest.schema.to_json()
-    if "features" in schema:  # Their classes are compared apart.
-        for name, settings in schema["features"].items():
-            schema |= {f"{name}.{key}": settings[key] for key in _KEYPOINT_SETTINGS if settings.get(key)}
-        schema["features"] = list(schema["features"])
+    features = schema.pop("features")  # Their classes are compared apart.
+    for name, settings in features.items():
+        schema |= {f"{name}.{key}": settings[key] for key in _KEYPOINT_SETTINGS if settings.get(key)}
+    schema["features"] = list(features)
     return {
         **manifest.recipe,
         "formats": manifest.formats,

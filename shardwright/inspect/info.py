@@ -10,7 +10,7 @@ from shardwright.outputs.base import python_literal
 def describe(folder: str, manifest: Manifest) -> dict[str, Any]:
     """What `info --json` prints."""
     document = manifest.to_json()
-    del document["shards"], document["checksums_sha256"]
+    del document["shards"], document["checksums_sha256"], document["origin_sha256"]
     for split, facts in document["splits"].items():
         shards = manifest.shards[split]
         facts["bytes"] = {name: sum(shard.files[name].bytes for shard in shards) for name in manifest.formats}

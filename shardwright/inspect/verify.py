@@ -12,7 +12,7 @@ from shardwright.dataset.manifest import DamagedManifestError, File, LaterFormat
 from shardwright.errors import StorageError
 from shardwright.inspect import parallel, verify_files, verify_metadata, verify_samples
 from shardwright.inspect.parallel import OnProgress
-from shardwright.outputs import all_outputs, output_named
+from shardwright.outputs import all_outputs
 
 _CHECKSUMS_ROW = re.compile(
     r"(?P<path>(?!\.)[\w.-]+(?:/(?!\.)[\w.-]+)*)\t(?P<bytes>[0-9]{1,19})\t(?P<sha256>[0-9a-f]{64})"
@@ -56,7 +56,6 @@ def verify(dataset: str, deep: bool = False, progress: OnProgress = parallel.qui
         faults = verify_samples.faults(found.folder, found.manifest, with_sound_index, unreadable, progress)
         for path, fault in faults:
             found.add_fault(path, fault)
-    _check_unlisted_files(found, found.manifest)
     _note_strays(found)
     return found
 
@@ -142,17 +141,6 @@ def _as_they_are(folder: str, paths: list[str]) -> list[File]:
         with contextlib.suppress(StorageError):
             files.append(manifest.describe(path, storage.read(storage.join(folder, path))))
     return files
-
-
-def _check_unlisted_files(found: Verification, dataset: Manifest) -> None:
-    """They have no checksum, but follow from the manifest. A version from an earlier release has none."""
-    for name in dataset.formats:
-        for path, expected in output_named(name).unlisted_files(dataset).items():
-            with contextlib.suppress(
-                StorageError
-            ):  # A store may answer "forbidden" for a file that is absent.
-                if storage.read(storage.join(found.folder, path)) != expected:
-                    found.add_fault(path, "does not match the manifest: it was edited or damaged")
 
 
 def _note_strays(found: Verification) -> None:

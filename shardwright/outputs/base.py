@@ -127,10 +127,6 @@ class Output(ABC):
         """Further files that stock readers need, by path. `dataset` has no checksums or digest yet."""
         return {}
 
-    def unlisted_files(self, dataset: Manifest) -> dict[str, bytes]:
-        """Metadata outside the digest, so that versions which were published without it keep theirs."""
-        return {}
-
     def warnings(self, dataset: Manifest) -> list[str]:
         """What may trip up a stock reader of this dataset."""
         return []

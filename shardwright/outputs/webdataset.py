@@ -10,7 +10,7 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from json.encoder import encode_basestring
 from typing import Any
 
@@ -87,7 +87,6 @@ class WebDatasetOutput(EndToEndOutput):
             raise ValueError("does not parse") from error
 
     def size_bound(self, sample: Sample) -> int:
-        # Shard counts, and so digests, depend on this number. It must not change for format 1's features.
         meta = f', "meta": {sample.meta}' if sample.meta else _EMPTY_META
         json_size = len(f"{{{_sample_fields(sample)}{meta}}}".encode()) + annotations_size_bound(sample)
         label_size = 1
@@ -95,7 +94,7 @@ class WebDatasetOutput(EndToEndOutput):
         sizes += [companion.blob.length for companion in sample.companions]
         return sum(map(tar.member_size, sizes))
 
-    def unlisted_files(self, dataset: Manifest) -> dict[str, bytes]:
+    def metadata_files(self, dataset: Manifest) -> dict[str, bytes]:
         """The file by which timm finds a split's tars, and counts its samples."""
         splits = {
             split: {
@@ -108,6 +107,17 @@ class WebDatasetOutput(EndToEndOutput):
         }
         info = json.dumps({"name": dataset.name, "splits": splits}, indent=1)
         return {f"{self.name}/_info.json": f"{info}\n".encode()}
+
+    def metadata_checks(self, dataset: Manifest) -> dict[str, Callable[[bytes], Iterator[str]]]:
+        if dataset.format_version < 3:  # Its checksums do not list the file, and it may have none.
+            return {}
+        [(path, expected)] = self.metadata_files(dataset).items()
+
+        def check(data: bytes) -> Iterator[str]:
+            if data != expected:
+                yield "disagrees with the manifest about the shards"
+
+        return {path: check}
 
     def record_faults(self, data: bytes, row: IndexRow, split: str, schema: Schema) -> Iterator[str]:
         members = _members(data)

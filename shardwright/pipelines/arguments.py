@@ -1,22 +1,21 @@
 """A build's arguments, made absolute and checked before any source is opened."""
 
-import dataclasses
+import itertools
 import os
-import posixpath
+import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from shardwright import storage
 from shardwright.dataset import layout, manifest
-from shardwright.errors import UsageError
-from shardwright.recipe.label_files import LabelFile
-from shardwright.recipe.like import with_recipe_of
-from shardwright.recipe.options import Options, parse_options
+from shardwright.errors import DataError, UsageError
+from shardwright.recipe import config, places, record
+from shardwright.recipe.earlier import EARLIER_VERSION
+from shardwright.recipe.fixes import FIX_OPTIONS
+from shardwright.recipe.options import OPTIONS, SOURCE_OPTIONS, Options, parse_options
+from shardwright.text import printable
 
 PathLike = str | os.PathLike[str]
-
-KEYWORDS = (*Options.__annotations__, "no_strip_metadata")
-"""One for each flag."""
 
 
 class BuildArguments(NamedTuple):
@@ -24,22 +23,21 @@ class BuildArguments(NamedTuple):
     out: str
     options: Options
     is_named: bool  # If not, an archive's dataset will be named as its folder's would be.
+    lines: dict[str, Sequence[str]]  # Of the options that were given a file's lines in place of its path.
 
 
 def resolve(source: PathLike | Sequence[PathLike], out: PathLike, given: dict[str, Any]) -> BuildArguments:
-    """`given` has the options by their `KEYWORDS`."""
+    """`given` has the options by their keywords. They override `config`'s, and those override `like`'s."""
     sources = _absolute_paths("SOURCE", [source] if isinstance(source, str | os.PathLike) else source)
     [out] = _absolute_paths("OUT", [out])
-    if unknown := given.keys() - set(KEYWORDS):
-        raise UsageError(f"there is no option {min(unknown)!r}. The options are {', '.join(KEYWORDS)}.")
-    given = dict(given)
-    if given.pop("no_strip_metadata", None):
-        if given.get("strip_metadata"):
-            raise UsageError("strip_metadata and no_strip_metadata are opposites. Give one of them.")
-        given["strip_metadata"] = False
-    if given.get("like") is not None:
-        folder, version = manifest.find(given["like"])
-        given = with_recipe_of(version, given) | {"like": folder}
+    given = places.from_folder(config.checked_keywords(given), storage.absolute("."))
+    if "config" in given:
+        given = record.overridden(_read_config(given["config"]), given)
+    if "like" in given:
+        given["like"], liked = manifest.find(given["like"])
+        given = record.overridden(_taken_from(liked, sources), given)
+    given = places.in_source(given, sources[0])
+    lines = {name: given.pop(name) for name in list(given) if OPTIONS[name].is_given_lines(given[name])}
     options = parse_options(sources[0], given)
     sources = [
         _highest_version(path) if path == storage.join(out, options.name) else path for path in sources
@@ -47,15 +45,51 @@ def resolve(source: PathLike | Sequence[PathLike], out: PathLike, given: dict[st
     if repeated := [path for path in sources if sources.count(path) > 1]:
         raise UsageError(f"{repeated[0]} is given twice as SOURCE. Give it once.")
     protect_sources(sources, out, options)
-    options = dataclasses.replace(
-        options,
-        labels=tuple(map(_from_current_folder, options.labels)),
-        classes=options.classes and storage.absolute(options.classes),
-        exclude=options.exclude and storage.absolute(options.exclude),
-        masks=options.masks and _masks_folder(options.masks),
-        mask_classes=options.mask_classes and storage.absolute(options.mask_classes),
-    )
-    return BuildArguments(tuple(sources), out, options, is_named=given.get("name") is not None)
+    _refuse_whole_globs(options.ignore, sources)
+    return BuildArguments(tuple(sources), out, options, "name" in given, lines)
+
+
+def _read_config(path: str) -> dict[str, Any]:
+    from shardwright.sources.files.text import NotText, TextFile
+
+    where = f"--config {printable(path)}"
+    entry = storage.stat(path)
+    if entry is None or entry.is_dir:
+        raise UsageError(f"{where}: there is no such file. `shardwright recipe DATASET` prints one.")
+    try:
+        return places.from_folder(config.from_toml(TextFile(path, "utf-8").read()), storage.parent(path))
+    except NotText:
+        raise UsageError(f"{where}: this is not text in UTF-8. Save it as that.") from None
+    except UsageError as error:
+        raise UsageError(f"{where}: {error}") from None
+
+
+def _taken_from(liked: manifest.Manifest, sources: Sequence[str]) -> dict[str, Any]:
+    """What `--like` replays. Its fixes are not among them, since they add to those that are given."""
+    not_taken = {"version", EARLIER_VERSION, *FIX_OPTIONS}
+    if liked.origin and record.knows_raw_data(liked) and all(map(_is_built, sources)):
+        not_taken |= liked.origin.options.keys() & SOURCE_OPTIONS.keys()  # They have done their work.
+    return {name: value for name, value in record.keywords_of(liked).items() if name not in not_taken}
+
+
+def _is_built(source: str) -> bool:
+    entry = storage.stat(source)
+    if entry is None or not entry.is_dir:
+        return False
+    try:
+        manifest.find(source)
+    except (UsageError, DataError):
+        return False
+    return True
+
+
+def _refuse_whole_globs(globs: Sequence[str], sources: Sequence[str]) -> None:
+    for glob, source in itertools.product(globs, sources):
+        if glob.startswith(f"{source}/"):
+            inner = shlex.quote(glob.removeprefix(f"{source}/"))
+            raise UsageError(
+                printable(f"--ignore counts from SOURCE, so {glob} matches nothing. Give --ignore {inner}")
+            )
 
 
 def protect_sources(sources: Sequence[str], out: str, options: Options) -> None:
@@ -80,21 +114,6 @@ def _absolute_paths(role: str, paths: Sequence[PathLike]) -> list[str]:
                 f"{role} cannot be {path}: HTTP is for reading datasets. Use a folder, s3:// or gs://."
             )
     return absolute
-
-
-def _from_current_folder(text: str) -> str:
-    """A value of --labels, made absolute if its file is there. Otherwise it is looked for in SOURCE."""
-    for file in (LabelFile(text), LabelFile.parse(text)):
-        path = storage.absolute(file.path)
-        if storage.stat(path):
-            return str(file._replace(path=path))
-    return text
-
-
-def _masks_folder(text: str) -> str:
-    """A value of --masks, made absolute if it is there. Otherwise it names folders in SOURCE."""
-    path = storage.absolute(text)
-    return path if path == text or storage.stat(path) else posixpath.normpath(text)
 
 
 def _highest_version(folder: str) -> str:

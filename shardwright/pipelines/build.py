@@ -11,10 +11,10 @@ from shardwright import storage
 from shardwright.dataset import layout
 from shardwright.errors import OutOfMemoryError, ShardwrightError, StorageError
 from shardwright.job import Job
-from shardwright.pipelines import unchanged
-from shardwright.pipelines.arguments import KEYWORDS, PathLike, resolve
+from shardwright.pipelines.arguments import PathLike, resolve
 from shardwright.pipelines.jobs import start_job
 from shardwright.pipelines.publish import Published, check_version_is_free, publish
+from shardwright.recipe.config import KEYWORDS
 from shardwright.recipe.label_files import paths_in
 from shardwright.result import Result, SourceUse
 from shardwright.runners.launch import Driver
@@ -68,7 +68,6 @@ def run_build(
     source: PathLike | Sequence[PathLike],
     out: PathLike,
     given: dict[str, Any],
-    runner_name: str | None = None,
     beam_args: Sequence[str] = (),
     *,
     verbose: bool = False,
@@ -78,7 +77,7 @@ def run_build(
     """A build for the command line or for `build`. `given` has the options by the names of `Options`."""
     arguments = resolve(source, out, given)
     options = arguments.options
-    runner = choose_runner(runner_name, beam_args, options.workers, verbose)
+    runner = choose_runner(options.runner, beam_args, options.workers, verbose)
     if runner.name == DATAFLOW:
         local_labels = next((path for path in paths_in(options.labels) if path.startswith("/")), None)
         for path in arguments.sources:
@@ -92,9 +91,6 @@ def run_build(
         start_job(arguments, runner.parallelism(), resume_key) as job,
     ):
         check_version_is_free(job)
-        fingerprint = unchanged.fingerprint_of(job) if runner.name == LOCAL and not runner.args else None
-        if fingerprint and (earlier := unchanged.recall(job, fingerprint)):
-            return BuildOutcome(job, *earlier)
         try:
             result = _run(driver, job, progress, say)
         except ShardwrightError as error:
@@ -104,8 +100,6 @@ def run_build(
         if result is None or options.dry_run:
             return BuildOutcome(job, result)
         published = publish(job, result)
-        if fingerprint:
-            unchanged.remember(job, fingerprint, result, published)
     return BuildOutcome(job, result, published)
 
 
@@ -156,7 +150,6 @@ def build(
     source: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
-    runner: str | None = None,
     verbose: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
@@ -165,9 +158,9 @@ def build(
     Args:
         source: A folder, a label table or another dataset; a path or a URL. A list of them is joined.
         out: The folder or bucket in which the dataset becomes `NAME/VERSION`.
-        runner: "DirectRunner" (default), "DaskRunner", "FlinkRunner", "DataflowRunner" or "PortableRunner".
         verbose: Show Beam's log.
-        **options: The command line's flags, with `_` for `-`. Any other keyword is a Beam pipeline option.
+        **options: The command line's flags, with `_` for `-`, such as `config` and `runner`. Any other
+            keyword is a Beam pipeline option.
 
     Returns:
         The manifest, as `manifest.json` has it. With `dry_run=True`, what was found instead.
@@ -176,7 +169,7 @@ def build(
         shardwright.build("raw", "out", name="pets", resize=256, splits={"train": 0.8, "val": 0.2})
     """
     ours = {name: options.pop(name) for name in KEYWORDS if name in options}
-    outcome = run_build(source, out, ours, runner, _as_flags(options), verbose=verbose)
+    outcome = run_build(source, out, ours, _as_flags(options), verbose=verbose)
     for warning in outcome.warnings():
         _log.warning("%s", warning)
     if outcome.published is None:

@@ -5,14 +5,16 @@ import dataclasses
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from importlib import metadata
 from typing import TYPE_CHECKING, Any, Self
 
 from shardwright import storage
 from shardwright.common.machine import every_core
 from shardwright.dataset import cache_usage, workspace
 from shardwright.dataset.lease import LockHeldError
+from shardwright.dataset.manifest import Origin
 from shardwright.dataset.promotion import withdraw_unfinished
 from shardwright.errors import DataError, UsageError
 from shardwright.images.recipe import codec_versions
@@ -28,9 +30,10 @@ from shardwright.pipelines.versions import (
 )
 from shardwright.recipe.label_files import paths_in
 from shardwright.recipe.options import NEXT_VERSION, Options, default_name
+from shardwright.recipe.record import reading_of
 
 if TYPE_CHECKING:
-    from shardwright.sources import Request
+    from shardwright.sources import Plan
 
 
 @contextlib.contextmanager
@@ -41,16 +44,18 @@ def start_job(arguments: BuildArguments, workers: int, resume_key: object = None
     is then the same for the same command, and stays until the job ends, so another launcher can finish it.
     """
     # Imported here, so that the driver process is already starting while they load.
-    from shardwright.sources import detect
+    from shardwright.sources import Request, detect
     from shardwright.sources.archives import OpenArchives
     from shardwright.sources.joined import join_plans
     from shardwright.sources.parse.classes import read_classes
 
-    sources, out, options, is_named = arguments
-    requests = [request_for(source, out, options) for source in sources]
+    sources, out, options, is_named, lines = arguments
+    resume_key = resume_key and (resume_key, lines)
     if not storage.is_url(out) and os.path.exists(out) and not os.path.isdir(out):
         raise UsageError(f"OUT must be a folder, and {out} is a file. Give another.")
     with _WorkFolder(sources, out, options, resume_key) as work, OpenArchives(work.make) as archives:
+        options = _with_files_of_lines(arguments, work)
+        requests = [Request.of(source, out, options) for source in sources]
         for request in requests:
             archives.open_for(request, [*paths_in(options.labels), options.classes, options.mask_classes])
         each = {request.path: detect(request) for request in requests}
@@ -82,6 +87,7 @@ def start_job(arguments: BuildArguments, workers: int, resume_key: object = None
             earlier=earlier,
             new_fixes=new_fixes,
             fixes=fixes,
+            origin=_origin(options, each),
             codecs=codec_versions(),
             out=out,
             work=work.make(),
@@ -114,38 +120,29 @@ class _WorkFolder:
             workspace.discard(self._path)
 
 
-def request_for(source: str, out: str, options: Options) -> "Request":
-    """The options that say how to read SOURCE."""
-    from shardwright.sources import Request
+def _with_files_of_lines(arguments: BuildArguments, work: _WorkFolder) -> Options:
+    """The options, with a file for each that was given its lines.
 
-    return Request(
-        path=source,
-        out=out,
-        labels=options.labels or None,
-        classes=options.classes,
-        id_field=options.id_field,
-        split_field=options.split_field,
-        image_field=options.image_field,
-        label_field=options.label_field,
-        companion=options.companion,
-        kind=options.kind,
-        columns=options.columns,
-        label_pattern=options.label_pattern,
-        multi_label=options.multi_label,
-        label_separator=options.label_separator,
-        literal_labels=options.literal_labels,
-        target_field=options.target_field,
-        objects_field=options.objects_field,
-        box_format=options.box_format,
-        masks=options.masks,
-        mask_classes=options.mask_classes,
-        pixel_range=options.pixel_range,
-        keep_field=options.keep_field,
-        strip_metadata=options.strip_metadata,
-        encoding=options.encoding,
-        ignore=options.ignore,
-        unannotated=options.unannotated,
-    )
+    The files outlast the job, since a command that an error offers names them.
+    """
+    options, paths = arguments.options, dict[str, Any]()
+    for name, lines in arguments.lines.items():
+        data = "".join(f"{line}\n" for line in lines).encode("utf-8-sig")  # The mark outranks --encoding.
+        folder = work.make() if options.dry_run else workspace.lists_folder(arguments.out)
+        paths[name] = storage.join(folder, f"{name}-{hashlib.sha256(data).hexdigest()[:16]}.txt")
+        if storage.read_if_there([paths[name]]) != [data]:
+            storage.write(paths[name], data)
+    return dataclasses.replace(options, **paths)
+
+
+def _origin(options: Options, plans: Mapping[str, "Plan"]) -> Origin:
+    from shardwright.sources.files.text import TextFile
+
+    def lines_of(path: str) -> list[str]:
+        return [(line or "").rstrip("\n") for _, line in TextFile(path, options.encoding).lines()]
+
+    digests = [plan.digest for plan in plans.values()]
+    return Origin(metadata.version("shardwright"), digests, reading_of(options, list(plans), lines_of))
 
 
 def _work_folder(sources: Sequence[str], out: str, options: Options, resume_key: object) -> str:
@@ -169,7 +166,7 @@ def open_job(
     Args:
         source: As for `shardwright.build`.
         out: As for `shardwright.build`.
-        **options: The options of `shardwright.build`, but for `dry_run` and Beam's own.
+        **options: The options of `shardwright.build`, but for `dry_run`, `runner` and Beam's own.
 
     Returns:
         A context manager. It gives the job that each transform takes, and deletes its unpublished work.
@@ -183,4 +180,6 @@ def open_job(
     arguments = resolve(source, out, options)
     if arguments.options.dry_run:
         raise UsageError("dry_run is for shardwright.build. A pipeline of your own always writes.")
+    if arguments.options.runner:
+        raise UsageError("runner is for shardwright.build. Give it to new_pipeline, as --runner.")
     return start_job(arguments, arguments.options.workers or every_core())

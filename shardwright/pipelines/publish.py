@@ -13,9 +13,10 @@ from shardwright.errors import DataError, StorageError, UsageError
 from shardwright.images.recipe import OPTIONAL_CODECS
 from shardwright.job import Job
 from shardwright.outputs import all_outputs
-from shardwright.pipelines.versions import changes_since_last_version
-from shardwright.recipe.like import EARLIER_VERSION
-from shardwright.recipe.options import Options
+from shardwright.pipelines.versions import changes_since_last_version, what_like_lacks
+from shardwright.recipe.declare import flag_of
+from shardwright.recipe.earlier import EARLIER_VERSION
+from shardwright.recipe.record import recipe_of
 from shardwright.result import Result
 
 
@@ -69,9 +70,6 @@ def publish(job: Job, result: Result) -> Published:
     described = [manifest.describe(path, data) for path, data in small_files.items()]
     small_files[layout.CHECKSUMS] = checksums = manifest.checksums_text([*shard_locations, *described])
 
-    for output in job.outputs:
-        small_files |= output.unlisted_files(draft)
-
     locations = {file.path: location for file, location in shard_locations.items()}
     for path, data in small_files.items():
         locations[path] = storage.join(job.work, "metadata", path)
@@ -83,10 +81,12 @@ def publish(job: Job, result: Result) -> Published:
     last = [path for output in all_outputs().values() for path in output.visible_after]
     is_new = promote(new, locations, job.out, job.work, last=last, overwrite=job.options.overwrite)
 
-    warnings = [*result.overview.warnings, *changes_since_last_version(new, job)]
+    warnings = [*result.overview.warnings, *what_like_lacks(job), *changes_since_last_version(new, job)]
     for output in job.outputs:
         warnings += output.warnings(new)
-    return Published(storage.join(job.out, new.name, new.version), new, is_new, warnings)
+    folder = storage.join(job.out, new.name, new.version)
+    # One that was there already keeps its own origin.
+    return Published(folder, new if is_new else manifest.load(folder), is_new, warnings)
 
 
 def check_version_is_free(job: Job) -> None:
@@ -101,9 +101,15 @@ def check_version_is_free(job: Job) -> None:
     if storage.stat(storage.join(target, layout.MANIFEST)) is None:
         return
     old = manifest.load(target)
+    if old.format_version < manifest.LATEST_FORMAT:
+        raise DataError(
+            f"{target} is in format {old.format_version}, from an older release, and a version never "
+            "changes. It can be read as it is. To build a version that keeps its class indexes and splits, "
+            "give --version next. To replace it, give --overwrite."
+        )
     encoding = old.schema.encoding if options.format == "auto" else options.format
-    asked = _recipe(options, encoding, options.fit or old.recipe.get("fit"))
-    differing = [f"--{key.replace('_', '-')}" for key, value in asked.items() if old.recipe.get(key) != value]
+    asked = recipe_of(options, job.fixes, encoding, options.fit or old.recipe["fit"])
+    differing = [flag_of(name) for name, value in asked.items() if old.recipe.get(name) != value]
     if set(old.formats) != set(options.formats):
         differing.append("--formats")
     if differing:
@@ -123,7 +129,7 @@ def _draft_manifest(job: Job, result: Result) -> Manifest:
     unused_codecs = OPTIONAL_CODECS - overview.preparation.optional_codecs
     codecs = {name: version for name, version in job.codecs.items() if name not in unused_codecs}
     codecs |= {library: metadata.version(library) for output in job.outputs for library in output.libraries}
-    recipe = _recipe(job.options, overview.schema.encoding, overview.preparation.fit) | job.fixes.to_recipe()
+    recipe = recipe_of(job.options, job.fixes, overview.schema.encoding, overview.preparation.fit)
     if job.earlier and job.earlier.reference and job.needs_earlier():
         recipe[EARLIER_VERSION] = job.earlier.reference
     return Manifest(
@@ -140,6 +146,7 @@ def _draft_manifest(job: Job, result: Result) -> Manifest:
         },
         shards=shards,
         checksums_sha256="",
+        origin=job.origin,
     )
 
 
@@ -150,38 +157,3 @@ def _check_shards(locations: dict[File, str], draft: Manifest) -> None:
     for name, split in draft.splits.items():
         if sum(shard.num_samples for shard in draft.shards[name]) != split.num_samples:
             raise DataError(f"the shards of {name!r} do not hold what was planned. Nothing was published.")
-
-
-def _recipe(options: Options, encoding: str, fit: str | None) -> dict[str, Any]:
-    """The options that shape the output. The digest covers them, so one that had no effect is None."""
-    resize: int | str | None
-    if isinstance(options.resize, tuple):
-        width, height = options.resize
-        resize = f"{width}x{height}"
-    else:
-        resize, fit = options.resize, None
-    recipe: dict[str, Any] = {
-        "resize": resize,
-        "fit": fit,
-        "format": encoding,
-        "quality": options.quality if encoding == "jpeg" else None,
-        "splits": {name: float(share) for name, share in options.splits} or None,
-        "group_by": options.group_by,
-        "stratify": options.stratify,
-        "shard_size": options.shard_size,
-        "samples_per_shard": options.samples_per_shard,
-        "seed": options.seed,
-    }
-    if options.pixel_range:  # Even a None would change the digest of every dataset that has no use for it.
-        recipe["pixel_range"] = list(options.pixel_range)
-    if options.filter != "lanczos":
-        recipe["filter"] = options.filter
-    if options.annotations_on:
-        recipe["annotations_on"] = options.annotations_on
-    if not options.strip_metadata:
-        recipe["strip_metadata"] = False
-    if options.first_frame:
-        recipe["first_frame"] = True
-    if options.keep_field:
-        recipe["keep_field"] = list(options.keep_field)
-    return recipe

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import shlex
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from shardwright import storage
@@ -11,9 +12,11 @@ from shardwright.dataset import layout, manifest
 from shardwright.dataset.manifest import Manifest
 from shardwright.errors import DataError, MissingFileError, UsageError
 from shardwright.job import Job
+from shardwright.recipe import record, values
+from shardwright.recipe.declare import flag_of
+from shardwright.recipe.earlier import EARLIER_VERSION, EarlierVersion, VersionName
 from shardwright.recipe.fixes import FIX_OPTIONS, Fixes
-from shardwright.recipe.like import EARLIER_VERSION, EarlierVersion, shares_of
-from shardwright.recipe.options import Options
+from shardwright.recipe.options import OPTIONS, SOURCE_OPTIONS, Options
 from shardwright.text import shorten
 
 
@@ -28,6 +31,7 @@ class Relatives(NamedTuple):
     liked: StoredVersion | None  # That of --like.
     previous: StoredVersion | None  # The one before its own in OUT, with the same major number.
     latest: StoredVersion | None  # Its own if that is there, else the one before it with any major number.
+    named: StoredVersion | None  # That of --earlier-version.
 
 
 def next_version(dataset_folder: str) -> str:
@@ -47,6 +51,13 @@ def find_relatives(out: str, options: Options) -> Relatives:
     own = _first_sound(folder, [options.version])
     previous = _first_complete(folder, in_series)
 
+    if named := _named_earlier(out, options, previous):
+        reference = _name_of(named.manifest)._asdict()
+        is_previous = (
+            _is_in_series(reference, options) and manifest.version_key(reference["version"]) < own_key
+        )
+        return Relatives(liked, named if is_previous else None, own or previous, named)
+
     needed = own.manifest.recipe.get(EARLIER_VERSION) if own else None
     if own and needed and _is_in_series(needed, options) and not (options.overwrite and previous):
         previous = _first_complete(folder, [needed["version"]])
@@ -55,7 +66,33 @@ def find_relatives(out: str, options: Options) -> Relatives:
                 f"{own.folder} has its class indexes or splits from {needed['version']}, which is gone. "
                 f"Restore that, or keep them with --like {shlex.quote(own.folder)}"
             )
-    return Relatives(liked, previous, own or previous or _first_sound(folder, lower))
+    return Relatives(liked, previous, own or previous or _first_sound(folder, lower), None)
+
+
+def _named_earlier(out: str, options: Options, previous: StoredVersion | None) -> StoredVersion | None:
+    """That of --earlier-version. One that a recipe names is looked for in OUT."""
+    wanted = options.earlier_version
+    if not isinstance(wanted, VersionName):
+        return StoredVersion(*manifest.find(wanted)) if wanted else None
+    if previous and manifest.version_key(previous.manifest.version) > manifest.version_key(wanted.version):
+        return None  # The recipe serves for a later version, which follows the one before itself.
+    found = _first_complete(storage.join(out, wanted.name), [wanted.version])
+    if found is None or found.manifest.digest != wanted.digest:
+        raise UsageError(
+            f"the recipe has its class indexes or splits from {wanted.name} {wanted.version} with the digest "
+            f"{wanted.digest[:16]}, which is not in {out}. Say where it is, with --earlier-version DATASET. "
+            "To start afresh, take earlier_version out of the recipe."
+        )
+    return found
+
+
+def _name_of(version: Manifest) -> VersionName:
+    return VersionName(version.name, version.version, version.digest)
+
+
+def _shares_of(version: Manifest) -> dict[str, Fraction]:
+    shares = version.recipe["splits"]
+    return dict(values.shares(shares)) if shares else {}
 
 
 def _major(version: str) -> int:
@@ -92,7 +129,7 @@ def with_splits_of(previous: Manifest, options: Options) -> Options:
     group_by = options.group_by or previous.recipe["group_by"]
     if options.splits:
         return dataclasses.replace(options, group_by=group_by)
-    splits = tuple(shares_of(previous).items())
+    splits = tuple(_shares_of(previous).items())
     return dataclasses.replace(
         options, splits=splits, group_by=group_by, stratify=previous.recipe["stratify"]
     )
@@ -101,7 +138,8 @@ def with_splits_of(previous: Manifest, options: Options) -> Options:
 def earlier_version(relatives: Relatives, options: Options) -> EarlierVersion | None:
     """The version whose class indexes and splits the build keeps. Refuses flags that would move samples."""
     if relatives.previous is None:
-        return _as_earlier(*relatives.liked, options, is_previous=False) if relatives.liked else None
+        other = relatives.named or relatives.liked
+        return _as_earlier(*other, options, is_previous=False) if other else None
     folder, previous = relatives.previous
     earlier = _as_earlier(folder, previous, options, is_previous=True)
     if not earlier.keeps_splits:
@@ -119,7 +157,7 @@ def _as_earlier(folder: str, version: Manifest, options: Options, is_previous: b
     if (version.name, version.version) == (options.name, options.version):
         reference = version.recipe.get(EARLIER_VERSION)  # It is made again, and cannot need itself.
     else:
-        reference = {"name": version.name, "version": version.version, "digest": version.digest}
+        reference = _name_of(version)._asdict()
     return EarlierVersion(
         folder=folder,
         classes={feature.name: feature.class_names() for feature in version.schema.features},
@@ -133,7 +171,7 @@ def _as_earlier(folder: str, version: Manifest, options: Options, is_previous: b
 
 
 def _divides_alike(version: Manifest, options: Options) -> bool:
-    before, now = shares_of(version), dict(options.splits)
+    before, now = _shares_of(version), dict(options.splits)
     if before.keys() != now.keys() or version.recipe["group_by"] != options.group_by:
         return False
     return all(math.isclose(before[split], now[split], abs_tol=1e-6) for split in now)
@@ -144,6 +182,14 @@ def _split_flags(shares: dict[str, Any], group_by: str | None) -> str:
         return "no --splits"
     flags = "--splits " + ",".join(f"{name}={float(share):g}" for name, share in shares.items())
     return f"{flags} --group-by {shlex.quote(group_by)}" if group_by else flags
+
+
+def what_like_lacks(job: Job) -> list[str]:
+    """A warning, where `--like` has no flags to replay for the raw data that is read."""
+    if job.options.like is None or all(job.origin.sources):
+        return []
+    liked = manifest.load(job.options.like)
+    return [] if record.knows_raw_data(liked) or job.origin.options else [record.unrecorded_reading(liked)]
 
 
 def changes_since_last_version(new: Manifest, job: Job) -> list[str]:
@@ -168,16 +214,28 @@ def changes_since_last_version(new: Manifest, job: Job) -> list[str]:
 
 
 def _changed_options(previous: Manifest, new: Manifest) -> list[str]:
-    defaults = {"strip_metadata": True}
-    before, now = defaults | previous.recipe, defaults | new.recipe
+    before, now = dict(previous.recipe), dict(new.recipe)
+    if record.knows_raw_data(previous) and record.knows_raw_data(new):
+        before |= _reading_of(previous)
+        now |= _reading_of(new)
+    if before["strip_metadata"] is None:  # It was no choice, so --like would not keep it.
+        before["strip_metadata"] = now["strip_metadata"]
     return [
-        f"--{name.replace('_', '-')} {_as_text(before.get(name))} -> {_as_text(now.get(name))}"
-        for name in before | now
+        f"{flag_of(name)} {_as_text(before.get(name))} -> {_as_text(now.get(name))}"
+        for name in OPTIONS
         if before.get(name) != now.get(name) and name not in (*FIX_OPTIONS, EARLIER_VERSION)
     ]
 
 
+def _reading_of(version: Manifest) -> dict[str, Any]:
+    """The flags that said how to read SOURCE, but for those that name files, which may well be new."""
+    given = version.origin.options if version.origin else {}
+    return {
+        name: given[name] for name, option in SOURCE_OPTIONS.items() if name in given and not option.names
+    }
+
+
 def _as_text(value: object) -> str:
-    if value is None or value is False:
+    if value is None or value is False or value == []:
         return "none"
     return shorten(value if isinstance(value, str) else json.dumps(value))

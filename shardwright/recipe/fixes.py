@@ -34,15 +34,14 @@ class Fixes:
         return Fixes(self.excluded - known.excluded, ClassChanges(renames, kept))
 
     def to_recipe(self) -> dict[str, Any]:
-        """Their keys in the manifest's `recipe`. Even an empty one would change the digest."""
-        recipe = {
+        """Their keys in the manifest's `recipe`."""
+        return {
             "exclude": [exclusion.line() for exclusion in sorted(self.excluded)],
             "rename": dict(self.classes.renames),
             "only_classes": list(self.classes.kept),
         }
-        return {key: value for key, value in recipe.items() if value}
 
     @classmethod
     def from_recipe(cls, recipe: dict[str, Any]) -> "Fixes":
-        changes = ClassChanges(tuple(recipe.get("rename", {}).items()), tuple(recipe.get("only_classes", ())))
-        return cls(frozenset(map(Exclusion.parse, recipe.get("exclude", ()))), changes)
+        changes = ClassChanges(tuple(recipe["rename"].items()), tuple(recipe["only_classes"]))
+        return cls(frozenset(map(Exclusion.parse, recipe["exclude"])), changes)

@@ -22,6 +22,6 @@ class LabelFile(NamedTuple):
         return f"{self.split}={self.path}" if self.split else self.path
 
 
-def paths_in(values: Iterable[str]) -> list[str]:
+def paths_in(values: Iterable[str] | None) -> list[str]:
     """The paths in values of `--labels`."""
-    return [LabelFile.parse(text).path for text in values]
+    return [LabelFile.parse(text).path for text in values or ()]

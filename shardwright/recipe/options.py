@@ -1,111 +1,513 @@
-"""A build's options, checked once, whether they come as flags or as keywords."""
+"""A build's options. One field declares each: its flag, keyword, key in a recipe and place in a manifest."""
 
-import codecs
-import csv
-import math
-import numbers
-import os
+# ruff: noqa: RUF009
+# `option` gives a `dataclasses.field`.
+
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from shardwright.common.sizes import bytes_in
 from shardwright.dataset import layout
 from shardwright.errors import UsageError
-from shardwright.features.classes import clean_label
 from shardwright.images.recipe import Filter, PixelRange
-from shardwright.limits import MAX_PIXELS
 from shardwright.outputs import all_outputs
+from shardwright.recipe import values
+from shardwright.recipe.declare import Group, Kept, Names, option, options_of
+from shardwright.recipe.earlier import VersionName, path_or_version_name
 
 NEXT_VERSION = "next"
 
+NO_MASKS = "none"
+"""As `--masks`: build without masks."""
+
 _SHARD_SIZE = 256 * 10**6
-_LONGEST_NAME = 150
 _NO_PART_OF_A_NAME = re.compile(r"(\.(tar|gz|tgz|tfrecords?|npz|csv|tsv|jsonl?|txt))+$|\{.*")
 
 
-@dataclass(frozen=True)
-class Options:
-    """One field for each flag of `shardwright build`. docs/command-line.md says what they mean."""
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    """Those that a kind of source sees, as a `sources.Request`."""
 
-    name: str = ""
-    version: str = "1.0.0"
-    like: str | None = None
-    overwrite: bool = False
-    resize: int | tuple[int, int] | None = None  # The shorter side's limit, or (width, height).
-    fit: str | None = None  # None leaves it to the data: see `recipe_for`.
-    filter: Filter = "lanczos"
-    format: str = "auto"
-    quality: int = 90
-    pixel_range: PixelRange | None = None
-    first_frame: bool = False
-    strip_metadata: bool = True
-    kind: str | None = None
-    encoding: str = "utf-8"
-    ignore: tuple[str, ...] = ()
-    unannotated: str | None = None
-    annotations_on: str | None = None
-    labels: tuple[str, ...] = ()  # Each is FILE or SPLIT=FILE.
-    classes: str | None = None
-    id_field: str | None = None
-    image_field: str | None = None
-    label_field: str | None = None
-    split_field: str | None = None
-    columns: tuple[str, ...] = ()
-    label_pattern: str | None = None
-    multi_label: bool = False
-    label_separator: str | None = None
-    literal_labels: bool = False
-    target_field: tuple[str, ...] = ()
-    objects_field: str | None = None
-    box_format: str | None = None
-    masks: str | None = None
-    mask_classes: str | None = None
-    companion: tuple[str, ...] = ()
-    keep_field: tuple[str, ...] = ()
-    exclude: str | None = None
-    rename: tuple[tuple[str, str], ...] = ()
-    only_classes: tuple[str, ...] = ()
-    splits: tuple[tuple[str, Fraction], ...] = ()
-    group_by: str | None = None
-    stratify: bool = False
-    shard_size: int | None = None
-    samples_per_shard: int | None = None
-    formats: tuple[str, ...] = layout.DEFAULT_FORMATS
-    seed: int = 0
-    workers: int | None = None
-    max_errors: int | Fraction = Fraction(1, 100)  # A count, or a share.
-    image_memory: int | None = None  # In bytes. None is half of each machine's.
-    no_cache: bool = False
-    cache_limit: int | None = None
-    dry_run: bool = False
+    labels: tuple[str, ...] | None = option(
+        None,
+        Group.COMMON,
+        "[SPLIT=]FILE",
+        "a label table, a list of images or a COCO file; may be repeated",
+        values.label_files,
+        "a file's path, a list of them, or a dict of them by split",
+        repeats=True,
+        names=Names.LABEL_FILES,
+        kept=Kept.ORIGIN,
+    )
+    classes: str | None = option(
+        None,
+        Group.READING,
+        "FILE",
+        "class names in order, one a line",
+        values.path,
+        "a file's path, or a list of its lines",
+        names=Names.LINES,
+        kept=Kept.ORIGIN,
+    )
+    id_field: str | None = option(
+        None,
+        Group.READING,
+        "F",
+        "the field that holds a sample's id; also shard/key for tars, file/row for Parquet",
+        values.field_name,
+        "a field's name",
+        kept=Kept.ORIGIN,
+    )
+    image_field: str | None = option(
+        None,
+        Group.READING,
+        "F",
+        "the field that holds the image or its path",
+        values.field_name,
+        "a field's name",
+        kept=Kept.ORIGIN,
+    )
+    label_field: str | None = option(
+        None,
+        Group.READING,
+        "F",
+        "the field that holds the label, columns of 0/1 as a,b,c, or none",
+        values.field_name,
+        "a field's name",
+        kept=Kept.ORIGIN,
+    )
+    split_field: str | None = option(
+        None,
+        Group.SPLITS,
+        "F",
+        "the field of a label table that holds the split",
+        values.field_name,
+        "a field's name",
+        kept=Kept.ORIGIN,
+    )
+    companion: tuple[str, ...] = option(
+        (),
+        Group.READING,
+        "END",
+        "an image such as mask.png that travels with its sample; may be repeated",
+        values.companions,
+        "the end of the files' names, such as mask.png",
+        repeats=True,
+        kept=Kept.ORIGIN,
+    )
+    kind: str | None = option(
+        None,
+        Group.READING,
+        "NAME",
+        "what SOURCE is, such as folders, table, coco, yolo, voc or masks; default: detect it",
+        str.lower,
+        "the name of a kind of source, such as folders or table",
+        kept=Kept.ORIGIN,
+    )
+    columns: tuple[str, ...] = option(
+        (),
+        Group.READING,
+        "LIST",
+        "names for a table with no header, such as image,label,_ (_ skips one)",
+        values.field_names,
+        "a name for each column, and _ for one to skip: image,label,_",
+        kept=Kept.ORIGIN,
+    )
+    label_pattern: str | None = option(
+        None,
+        Group.READING,
+        "REGEX",
+        "the label is the first group, searched for in the image's path",
+        values.label_pattern,
+        "a regular expression with the label in brackets: '([a-z]+)_[0-9]+'",
+        kept=Kept.ORIGIN,
+    )
+    multi_label: bool = option(
+        False,
+        Group.READING,
+        "",
+        "several labels an image: from a list, columns of 0/1, or repeated rows",
+        kept=Kept.ORIGIN,
+    )
+    label_separator: str | None = option(
+        None,
+        Group.READING,
+        "SEP",
+        "several labels an image, in one field with this between them",
+        values.separator,
+        "the text between two labels, such as '|' or ' '",
+        kept=Kept.ORIGIN,
+    )
+    literal_labels: bool = option(
+        False,
+        Group.READING,
+        "",
+        "each label is a class, though it looks like a measurement or like tags",
+        kept=Kept.ORIGIN,
+    )
+    target_field: tuple[str, ...] = option(
+        (),
+        Group.READING,
+        "LIST",
+        "the fields that hold numbers to predict, such as age or x,y",
+        values.field_names,
+        "the names of fields, with commas between",
+        kept=Kept.ORIGIN,
+    )
+    objects_field: str | None = option(
+        None,
+        Group.SPATIAL,
+        "F",
+        "the field that holds boxes, or a box's four columns as a,b,c,d",
+        partial(values.matching, "[^,]+|[^,]+(,[^,]+){3}"),
+        "a field's name, or four with commas",
+        kept=Kept.ORIGIN,
+    )
+    box_format: str | None = option(
+        None,
+        Group.SPATIAL,
+        "FORMAT",
+        "xyxy, xywh, cxcywh, rel_xyxy, rel_xywh, rel_cxcywh or rel_yxyx",
+        partial(values.matching, "(rel_)?(xyxy|xywh|cxcywh)|rel_yxyx"),
+        "xyxy, xywh or cxcywh; one of those after rel_ for fractions of the image; or rel_yxyx",
+        kept=Kept.ORIGIN,
+    )
+    masks: str | None = option(
+        None,
+        Group.SPATIAL,
+        "DIR",
+        "the folder of class masks, or none; default: find it beside the images",
+        values.path,
+        "a folder, or none",
+        names=Names.FOLDER,
+        kept=Kept.ORIGIN,
+    )
+    mask_classes: str | None = option(
+        None,
+        Group.SPATIAL,
+        "FILE",
+        "lines of `VALUE name` or `#RRGGBB name`, in the classes' order",
+        values.path,
+        "a file's path, or a list of its lines",
+        names=Names.LINES,
+        kept=Kept.ORIGIN,
+    )
+    pixel_range: PixelRange | None = option(
+        None,
+        Group.IMAGES,
+        "LOW,HIGH",
+        "black and white in images of more than 8 bits; default: by their depth",
+        values.pixel_range,
+        "the values of black and white, the lower first: 0,4095 or -1,1",
+        kept=Kept.RECIPE,
+    )
+    keep_field: tuple[str, ...] = option(
+        (),
+        Group.SPATIAL,
+        "F",
+        "store a field of coordinates as it is, though the image changes",
+        lambda value: tuple(sorted(set(values.field_names(value)))),
+        "the names of fields",
+        repeats=True,
+        kept=Kept.RECIPE,
+    )
+    strip_metadata: bool = option(
+        True,
+        Group.IMAGES,
+        "",
+        "take GPS and other personal tags out of every image; default: do",
+        kept=Kept.RECIPE,
+    )
+    encoding: str = option(
+        "utf-8",
+        Group.READING,
+        "NAME",
+        "of text files with no byte-order mark; default: UTF-8",
+        values.text_encoding,
+        "the name of an encoding, such as windows-1252, windows-1251 or shift_jis",
+        kept=Kept.ORIGIN,
+    )
+    ignore: tuple[str, ...] = option(
+        (),
+        Group.READING,
+        "GLOB",
+        "leave these files of SOURCE out of account; may be repeated",
+        values.globs,
+        "a pattern for paths in SOURCE, such as 'labels/*.txt'",
+        repeats=True,
+        kept=Kept.ORIGIN,
+    )
+    unannotated: str | None = option(
+        None,
+        Group.SPATIAL,
+        "HOW",
+        "skip or background: what an image with no annotation file or mask is",
+        partial(values.matching, "skip|background"),
+        "skip or background",
+        kept=Kept.ORIGIN,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(SourceOptions):
+    """All the flags of `shardwright build`. docs/command-line.md says what they mean."""
+
+    name: str = option(
+        "",
+        Group.COMMON,
+        "NAME",
+        "default: SOURCE's own name, made valid for TFDS",
+        values.dataset_name,
+        "lower-case letters, digits and _, starting with a letter, as TFDS requires",
+    )
+    version: str = option(
+        "1.0.0",
+        Group.VERSIONS,
+        "X.Y.Z",
+        "or next; only a new X moves class indexes or splits; default: 1.0.0",
+        partial(values.matching, f"{layout.VERSION.pattern}|{NEXT_VERSION}"),
+        "three numbers, such as 1.0.0, or next",
+    )
+    config: str | None = option(
+        None,
+        Group.VERSIONS,
+        "FILE",
+        "a TOML file of options, as `shardwright recipe` prints; flags override it",
+        values.path,
+        "a file's path",
+        names=Names.AS_IT_IS,
+    )
+    like: str | None = option(
+        None,
+        Group.VERSIONS,
+        "DATASET",
+        "take that version's recipe, way to read SOURCE, fixes, class order and splits",
+        values.path,
+        "a built dataset: OUT/NAME or OUT/NAME/VERSION",
+        names=Names.AS_IT_IS,
+    )
+    earlier_version: str | VersionName | None = option(
+        None,
+        Group.VERSIONS,
+        "DATASET",
+        "keep its class order and splits; default: the version before in OUT",
+        path_or_version_name,
+        "a built dataset, or its name, version and digest",
+        names=Names.AS_IT_IS,
+    )
+    overwrite: bool = option(False, Group.VERSIONS, "", "replace this version, once the new one is complete")
+    # The shorter side's limit, or (width, height).
+    resize: int | tuple[int, int] | None = option(
+        None,
+        Group.COMMON,
+        "N|WxH",
+        "shorter side at most N, never enlarged; or exactly W x H; default: keep it",
+        values.size,
+        "the shorter side (256), or WIDTHxHEIGHT (224x160) up to 250 megapixels",
+        as_json=values.size_as_json,
+        kept=Kept.RECIPE,
+    )
+    fit: str | None = option(
+        None,
+        Group.IMAGES,
+        "HOW",
+        "for WxH: crop, pad or stretch; default: crop, or pad with boxes or masks",
+        partial(values.matching, "crop|pad|stretch"),
+        "crop, pad or stretch",
+        kept=Kept.RECIPE,
+    )
+    filter: Filter = option(
+        "lanczos",
+        Group.IMAGES,
+        "NAME",
+        "lanczos (default), bicubic or bilinear; the last two are faster",
+        partial(values.matching, "lanczos|bicubic|bilinear"),
+        "lanczos, bicubic or bilinear",
+        kept=Kept.RECIPE,
+    )
+    format: str = option(
+        "auto",
+        Group.IMAGES,
+        "FORMAT",
+        "auto (default: png if most images are lossless, else jpeg), jpeg or png",
+        values.image_format,
+        "auto, jpeg or png",
+        kept=Kept.RECIPE,
+    )
+    quality: int = option(
+        90,
+        Group.IMAGES,
+        "N",
+        "of JPEGs that are encoded anew; default: 90",
+        partial(values.whole_number, most=100),
+        "a whole number from 1 to 100",
+        kept=Kept.RECIPE,
+    )
+    first_frame: bool = option(
+        False,
+        Group.IMAGES,
+        "",
+        "take the first page of a TIFF stack, which is otherwise a bad sample",
+        kept=Kept.RECIPE,
+    )
+    annotations_on: str | None = option(
+        None,
+        Group.SPATIAL,
+        "FRAME",
+        "upright or stored: what boxes and masks were drawn on, if EXIF turns it",
+        partial(values.matching, "upright|stored"),
+        "upright or stored",
+        kept=Kept.RECIPE,
+    )
+    exclude: str | None = option(
+        None,
+        Group.FIXES,
+        "FILE",
+        "ids to leave out, one a line, as ID or SPLIT<tab>ID",
+        values.path,
+        "a file's path, or a list of its lines",
+        names=Names.LINES,
+        kept=Kept.RECIPE,
+    )
+    rename: tuple[tuple[str, str], ...] = option(
+        (),
+        Group.FIXES,
+        "OLD=NEW",
+        "rename a class, or merge it into another; may be repeated",
+        values.renames,
+        "OLD=NEW, with each old name once",
+        repeats=True,
+        as_json=dict,
+        kept=Kept.RECIPE,
+    )
+    only_classes: tuple[str, ...] = option(
+        (),
+        Group.FIXES,
+        "LIST",
+        "leave out all other classes",
+        values.class_names,
+        "the names of classes, with commas between",
+        kept=Kept.RECIPE,
+    )
+    splits: tuple[tuple[str, Fraction], ...] = option(
+        (),
+        Group.COMMON,
+        "SHARES",
+        "divide train, with copies in one split, such as train=0.8,val=0.2",
+        values.shares,
+        "different names (not 'all') with shares that add up to 1: train=0.8,val=0.2",
+        as_json=values.shares_as_json,
+        kept=Kept.RECIPE,
+    )
+    group_by: str | None = option(
+        None,
+        Group.SPLITS,
+        "FIELD",
+        "keep samples that share this field in one split",
+        values.field_name,
+        "a field's name",
+        kept=Kept.RECIPE,
+    )
+    stratify: bool = option(False, Group.SPLITS, "", "exact shares in each class", kept=Kept.RECIPE)
+    formats: tuple[str, ...] = option(
+        layout.DEFAULT_FORMATS,
+        Group.VERSIONS,
+        "LIST",
+        f"any of {', '.join(all_outputs())}; default: {','.join(layout.DEFAULT_FORMATS)}",
+        values.formats,
+        "the names of formats, with commas between",
+    )
+    shard_size: int | None = option(
+        None,
+        Group.VERSIONS,
+        "SIZE",
+        "the most that a shard holds; default: 256MB",
+        values.byte_count,
+        "a size such as 256MB or 1GiB",
+        kept=Kept.RECIPE,
+    )
+    samples_per_shard: int | None = option(
+        None,
+        Group.VERSIONS,
+        "N",
+        "the most samples that a shard holds",
+        values.whole_number,
+        "a whole number, 1 or more",
+        kept=Kept.RECIPE,
+    )
+    seed: int = option(
+        0,
+        Group.VERSIONS,
+        "N",
+        "sets the order of samples; default: 0",
+        partial(values.whole_number, least=-(2**63)),
+        "a whole number",
+        kept=Kept.RECIPE,
+    )
+    # A count, or a share.
+    max_errors: int | Fraction = option(
+        Fraction(1, 100),
+        Group.COMMON,
+        "N|P%",
+        "how many bad samples may be set aside; default: 1%",
+        values.error_budget,
+        "a count (10) or a share (1%)",
+        as_json=values.error_budget_as_json,
+        kept=Kept.ORIGIN,
+    )
+    workers: int | None = option(
+        None, Group.RUNNING, "N", "default: every core", values.whole_number, "a whole number, 1 or more"
+    )
+    image_memory: int | None = option(
+        None,
+        Group.RUNNING,
+        "SIZE",
+        "what a machine's workers share to decode in; default: half its memory",
+        values.byte_count,
+        "a size such as 256MB or 1GiB",
+    )
+    no_cache: bool = option(False, Group.RUNNING, "", "neither use nor keep prepared images")
+    cache_limit: int | None = option(
+        None,
+        Group.RUNNING,
+        "SIZE",
+        "prune the cache to this size after the build; default: no limit",
+        values.byte_count,
+        "a size such as 256MB or 1GiB",
+    )
+    runner: str | None = option(
+        None,
+        Group.RUNNING,
+        "NAME",
+        "DirectRunner (default), DaskRunner, FlinkRunner, DataflowRunner or PortableRunner",
+        str.strip,
+        "the name of a runner",
+    )
+    dry_run: bool = option(
+        False, Group.COMMON, "", "say what was found, with no image decoded and nothing written"
+    )
 
     def error_budget(self, total: int) -> int:
         return self.max_errors if isinstance(self.max_errors, int) else int(self.max_errors * total)
 
 
+OPTIONS = options_of(Options)
+SOURCE_OPTIONS = options_of(SourceOptions)
+
+
 def parse_options(source: str, given: Mapping[str, Any]) -> Options:
     """`given` has `Options`' field names, with values as text or as Python's own types. None is unset."""
-    values: dict[str, Any] = {"name": default_name(source)}
-    for key, value in given.items():
-        if value is None:
-            continue
-        parse, expected = _PARSERS[key]
-        try:
-            values[key] = parse(value)
-        except UsageError:
-            raise
-        except (ValueError, TypeError, ZeroDivisionError, KeyError) as error:
-            raise UsageError(f"--{key.replace('_', '-')} cannot be {value!r}. Give {expected}.") from error
-    if "samples_per_shard" not in values:
-        values.setdefault("shard_size", _SHARD_SIZE)
-    if "label_separator" in values:
-        values["multi_label"] = True
-    options = Options(**values)
+    parsed: dict[str, Any] = {"name": default_name(source)}
+    parsed |= {name: OPTIONS[name].parse(value) for name, value in given.items() if value is not None}
+    if "samples_per_shard" not in parsed:
+        parsed.setdefault("shard_size", _SHARD_SIZE)
+    if "label_separator" in parsed:
+        parsed["multi_label"] = True
+    options = Options(**parsed)
     if options.multi_label and options.label_field in ("none", ""):
         raise UsageError("--label-field none builds without labels, so not with several. Leave one flag out.")
     if options.box_format and not options.objects_field:
@@ -129,217 +531,3 @@ def default_name(source: str) -> str:
     in_ascii = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
     name = re.sub(r"[^a-z0-9]+", "_", in_ascii).strip("_")[:100]
     return name if layout.NAME.fullmatch(name) else f"dataset_{name}".rstrip("_")
-
-
-# Each parser raises one of the errors that `parse_options` catches, which then words the message.
-
-
-def _matching(pattern: str | re.Pattern[str], value: str) -> str:
-    if not re.fullmatch(pattern, value):
-        raise ValueError
-    return value
-
-
-def _name(value: str) -> str:
-    if len(value) > _LONGEST_NAME:
-        raise ValueError
-    return _matching(layout.NAME, value)
-
-
-def _whole_number(value: Any, least: int = 1, most: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, str | numbers.Integral):
-        raise TypeError
-    if not least <= int(value) <= most:
-        raise ValueError
-    return int(value)
-
-
-def _resize(value: Any) -> int | tuple[int, int]:
-    if isinstance(value, tuple | list):
-        height, width = map(_whole_number, value)  # In the order of an array's shape, as the reader takes it.
-    elif isinstance(value, str) and re.search("[xX×]", value):
-        width, height = map(_whole_number, re.split("[xX×]", value))
-    else:
-        return _whole_number(value)
-    if width * height > MAX_PIXELS:
-        raise ValueError
-    return width, height
-
-
-def _pixel_range(value: Any) -> PixelRange:
-    ends = _words(value) if isinstance(value, str) else value
-    low, high = (float(end) + 0.0 for end in ends)  # The sum makes -0.0 into 0.0, for the digest's sake.
-    if not 0 < high - low < math.inf:
-        raise ValueError
-    return PixelRange(low, high)
-
-
-def _share(value: Any) -> Fraction:
-    text = str(value).strip()
-    return Fraction(text.removesuffix("%")) / 100 if text.endswith("%") else Fraction(text)
-
-
-def _splits(value: Any) -> tuple[tuple[str, Fraction], ...]:
-    pairs = list(value.items()) if isinstance(value, Mapping) else [part.split("=") for part in _words(value)]
-    shares = {_matching(layout.SPLIT, name.strip().lower()): _share(share) for name, share in pairs}
-    total = sum(shares.values())
-    adds_up = 0.998 <= total <= 1.002  # Three times 0.333 will do.
-    if len(shares) < len(pairs) or not adds_up or min(shares.values()) <= 0:
-        raise ValueError
-    return tuple((name, shares[name] / total) for name in sorted(shares, key=layout.split_rank))
-
-
-def _words(value: str | Iterable[str]) -> list[str]:
-    """The words of one text with commas, or of several."""
-    texts = [value] if isinstance(value, str) else value
-    return [word.strip() for text in texts for word in text.split(",")]
-
-
-def _formats(value: Any) -> tuple[str, ...]:
-    chosen, known = {word.lower() for word in _words(value)}, all_outputs()
-    if not chosen or not chosen <= set(known):
-        raise UsageError(
-            f"--formats cannot be {value!r}. Give any of {', '.join(known)}, with commas between."
-        )
-    return tuple(name for name in known if name in chosen)
-
-
-def byte_count(value: Any) -> int:
-    return _whole_number(bytes_in(str(value)))
-
-
-def _error_budget(value: Any) -> int | Fraction:
-    if not str(value).endswith("%"):
-        return _whole_number(value, least=0)
-    if not 0 <= _share(value) <= 1:
-        raise ValueError
-    return _share(value)
-
-
-def _encoding(value: str) -> str:
-    return {"auto": "auto", "jpeg": "jpeg", "jpg": "jpeg", "png": "png"}[str(value).lower()]
-
-
-def _text_encoding(value: str) -> str:
-    try:
-        "".encode(value)
-    except LookupError as error:
-        raise ValueError from error
-    return codecs.lookup(value).name
-
-
-def _globs(value: Any) -> tuple[str, ...]:
-    globs = [value] if isinstance(value, str) else value
-    return tuple(sorted({_matching("(?s).+", glob) for glob in globs}))
-
-
-def _companions(value: Any) -> tuple[str, ...]:
-    return tuple(sorted({word.lower().lstrip("*.") for word in _words(value)}))
-
-
-def _label_files(value: Any) -> tuple[str, ...]:
-    if isinstance(value, Mapping):
-        return tuple(f"{_matching(layout.SPLIT, split.lower())}={os.fspath(value[split])}" for split in value)
-    paths = [value] if isinstance(value, str | os.PathLike) else value
-    return tuple(dict.fromkeys(_matching("(?s).+", os.fspath(path)) for path in paths))
-
-
-def _field_names(value: Any) -> tuple[str, ...]:
-    names = tuple(_words(value))
-    if not names or not all(names):
-        raise ValueError
-    return names
-
-
-def _class_name(value: object) -> str:
-    name = clean_label(str(value))
-    if len(name.splitlines()) != 1:
-        raise ValueError
-    return name
-
-
-def _renames(value: Any) -> tuple[tuple[str, str], ...]:
-    if isinstance(value, Mapping):
-        pairs = list(value.items())
-    else:
-        pairs = [tuple(text.split("=", 1)) for text in ([value] if isinstance(value, str) else value)]
-    renames = {(_class_name(old), _class_name(new)) for old, new in pairs}
-    if len(dict(renames)) < len(renames):
-        raise ValueError
-    return tuple(sorted(renames))
-
-
-def _class_names(value: Any) -> tuple[str, ...]:
-    """In one text, a name that has a comma stands in double quotes."""
-    names = next(csv.reader([_class_name(value)], skipinitialspace=True)) if isinstance(value, str) else value
-    return tuple(sorted(set(map(_class_name, names))))
-
-
-def _label_pattern(value: str | re.Pattern[str]) -> str:
-    try:
-        pattern = re.compile(value)
-    except re.error as error:
-        raise ValueError from error
-    if not pattern.groups:
-        raise ValueError
-    return pattern.pattern
-
-
-def _separator(value: str) -> str:
-    if not isinstance(value, str) or not value:
-        raise ValueError
-    return value
-
-
-# Each option's parser, and what to give instead of a value that it refuses.
-_PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "name": (_name, "lower-case letters, digits and _, starting with a letter, as TFDS requires"),
-    "version": (
-        partial(_matching, f"{layout.VERSION.pattern}|{NEXT_VERSION}"),
-        "three numbers, such as 1.0.0, or next",
-    ),
-    "like": (os.fspath, "a built dataset: OUT/NAME or OUT/NAME/VERSION"),
-    "rename": (_renames, "OLD=NEW, with each old name once"),
-    "only_classes": (_class_names, "the names of classes, with commas between"),
-    "resize": (_resize, "the shorter side (256), or WIDTHxHEIGHT (224x160) up to 250 megapixels"),
-    "fit": (partial(_matching, "crop|pad|stretch"), "crop, pad or stretch"),
-    "filter": (partial(_matching, "lanczos|bicubic|bilinear"), "lanczos, bicubic or bilinear"),
-    "annotations_on": (partial(_matching, "upright|stored"), "upright or stored"),
-    "format": (_encoding, "auto, jpeg or png"),
-    "quality": (partial(_whole_number, most=100), "a whole number from 1 to 100"),
-    "pixel_range": (_pixel_range, "the values of black and white, the lower first: 0,4095 or -1,1"),
-    "kind": (str.lower, "the name of a kind of source, such as folders or table"),
-    "encoding": (_text_encoding, "the name of an encoding, such as windows-1252, windows-1251 or shift_jis"),
-    "ignore": (_globs, "a pattern for paths in SOURCE, such as 'labels/*.txt'"),
-    "unannotated": (partial(_matching, "skip|background"), "skip or background"),
-    "columns": (_field_names, "a name for each column, and _ for one to skip: image,label,_"),
-    "label_pattern": (_label_pattern, "a regular expression with the label in brackets: '([a-z]+)_[0-9]+'"),
-    "label_separator": (_separator, "the text between two labels, such as '|' or ' '"),
-    "target_field": (_field_names, "the names of fields, with commas between"),
-    "keep_field": (lambda value: tuple(sorted(set(_field_names(value)))), "the names of fields"),
-    "objects_field": (partial(_matching, "[^,]+|[^,]+(,[^,]+){3}"), "a field's name, or four with commas"),
-    "box_format": (
-        partial(_matching, "(rel_)?(xyxy|xywh|cxcywh)|rel_yxyx"),
-        "xyxy, xywh or cxcywh; one of those after rel_ for fractions of the image; or rel_yxyx",
-    ),
-    "companion": (_companions, "the end of the files' names, such as mask.png"),
-    "splits": (_splits, "different names (not 'all') with shares that add up to 1: train=0.8,val=0.2"),
-    **dict.fromkeys(
-        ("shard_size", "image_memory", "cache_limit"), (byte_count, "a size such as 256MB or 1GiB")
-    ),
-    "formats": (_formats, "the names of formats, with commas between"),
-    "seed": (partial(_whole_number, least=-(2**63)), "a whole number"),
-    "max_errors": (_error_budget, "a count (10) or a share (1%)"),
-    **dict.fromkeys(("samples_per_shard", "workers"), (_whole_number, "a whole number, 1 or more")),
-    "labels": (_label_files, "a file's path, a list of them, or a dict of them by split"),
-    **dict.fromkeys(("classes", "mask_classes", "exclude"), (os.fspath, "a file's path")),
-    "masks": (lambda path: _matching("(?s).+", os.fspath(path)), "a folder, or none"),
-    **dict.fromkeys(
-        ("id_field", "image_field", "label_field", "split_field", "group_by"), (str, "a field's name")
-    ),
-    "first_frame": (bool, "True or False"),
-    **dict.fromkeys(
-        ("overwrite", "strip_metadata", "multi_label", "literal_labels", "stratify", "no_cache", "dry_run"),
-        (bool, "True or False"),
-    ),
-}

@@ -9,7 +9,7 @@ from typing import NoReturn
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardwright.errors import UsageError
-from shardwright.recipe.options import Options
+from shardwright.recipe.options import OPTIONS
 
 
 class _BeamOptionParser(argparse.ArgumentParser):
@@ -41,7 +41,7 @@ def check_beam_options(args: Sequence[str]) -> None:
         raise UsageError(
             f"{word!r} is one argument too many. Give one SOURCE and one OUT, before any Beam option."
         )
-    our_flags = [f"--{name.replace('_', '-')}" for name in (*Options.__annotations__, "json", "runner")]
+    our_flags = ["--json", *(option.flag for option in OPTIONS.values())]
     similar = difflib.get_close_matches(word, [*our_flags, *parser.flags()], n=1, cutoff=0.7)
     hint = f"Did you mean {similar[0]}?" if similar else "See `shardwright build --help`."
     raise UsageError(f"neither shardwright nor Beam knows the option {word}. {hint}")

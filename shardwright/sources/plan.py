@@ -124,6 +124,7 @@ class Plan:
     has_repeated_rows: bool = False  # Several samples may each give a part of one image's labels.
     caption_field: str | None = None  # In `meta`. If an image has rows with several, they are gathered.
     is_built: bool = False  # It is, or includes, a dataset that shardwright built.
+    digest: str | None = None  # Of the built dataset that it is, if that has a manifest.
     worker_libraries: tuple[str, ...] = ()  # By the names that pip takes.
 
     reason: str = ""  # The claim's. `detect` sets it.

@@ -6,60 +6,29 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shardwright.images.recipe import PixelRange
-from shardwright.text import printable
+from shardwright.recipe.declare import Option
+from shardwright.recipe.options import NO_MASKS as NO_MASKS
+from shardwright.recipe.options import SOURCE_OPTIONS, SourceOptions
+from shardwright.text import plain, printable
 
 NO_LABEL = "none"
 """As `--label-field`: build without labels."""
 
-NO_MASKS = "none"
-"""As `--masks`: build without masks."""
-
 # The values of `--unannotated`.
 SKIP = "skip"
 BACKGROUND = "background"
-_NOT_FLAGS = (
-    "path",
-    "out",
-    "given_path",
-    "label_columns",
-    "multi_hot_width",
-    "object_class_field",
-    "label_names_objects",
-)
-_LISTS_WITH_COMMAS = ("columns", "keep_field", "target_field", "pixel_range")
 
 
 @dataclass(frozen=True)
-class Request:
-    """SOURCE, and the flags that say how to read it. Paths are absolute, or URLs."""
+class Request(SourceOptions):
+    """SOURCE, and the flags that say how to read it.
+
+    Paths are absolute, or URLs. But a file of `labels` may be relative to SOURCE, and `masks` may say how
+    the paths of some folders in SOURCE end.
+    """
 
     path: str
     out: str = ""  # Skipped, should it lie inside the source.
-    labels: tuple[str, ...] | str | None = None  # Each is FILE or SPLIT=FILE. FILE may be relative to SOURCE.
-    classes: str | None = None  # The path of a list of class names.
-    id_field: str | None = None
-    image_field: str | None = None
-    label_field: str | None = None
-    split_field: str | None = None
-    companion: tuple[str, ...] = ()
-    kind: str | None = None
-    columns: tuple[str, ...] = ()
-    label_pattern: str | None = None
-    multi_label: bool = False
-    label_separator: str | None = None
-    literal_labels: bool = False
-    target_field: tuple[str, ...] = ()
-    objects_field: str | None = None
-    box_format: str | None = None
-    masks: str | None = None  # A folder, or else how the paths of some folders in SOURCE end.
-    mask_classes: str | None = None
-    pixel_range: PixelRange | None = None
-    keep_field: tuple[str, ...] = ()
-    strip_metadata: bool = True
-    encoding: str = "utf-8"
-    ignore: tuple[str, ...] = ()
-    unannotated: str | None = None
     given_path: str = ""  # SOURCE as the user gave it, where `path` has become a folder inside that.
 
     # What `settle_labels` makes of the flags, once it has seen some records.
@@ -67,6 +36,10 @@ class Request:
     multi_hot_width: int = 0  # Where the label is a list with a 0 or a 1 for each class, its length.
     object_class_field: str | None = None  # Among each object's own fields.
     label_names_objects: bool = False  # Whether objects have no such field, and take the record's label.
+
+    @classmethod
+    def of(cls, source: str, out: str, options: SourceOptions) -> "Request":
+        return cls(source, out, **{name: getattr(options, name) for name in SOURCE_OPTIONS})
 
     @property
     def settled_classes(self) -> tuple[str, ...] | None:
@@ -98,24 +71,23 @@ def build_command(request: Request, **changes: Any) -> str:
     changed = dataclasses.replace(request, **changes)
     source = changes.get("path") or request.given_path or request.path
     words = ["shardwright", "build", source, changed.out or "OUT"]
-    for field in dataclasses.fields(changed):
-        value = getattr(changed, field.name)
-        if field.name not in _NOT_FLAGS and value != field.default:
-            words += _flag_words(field.name, value)
+    for name, option in SOURCE_OPTIONS.items():
+        if (value := getattr(changed, name)) != option.default:
+            words += _flag_words(option, value)
     return printable(shlex.join(words))
 
 
 def choices(commands: Mapping[str, str]) -> str:
     """The lines that end an error: each key says what its command does, and completes "To ...:"."""
-    return "".join(f"\nTo {purpose}:\n  {command}" for purpose, command in commands.items())
+    return "".join(f"\nTo {plain(purpose)}:\n  {plain(command)}" for purpose, command in commands.items())
 
 
-def _flag_words(field: str, value: Any) -> Iterator[str]:
-    flag = f"--{field.replace('_', '-')}"
+def _flag_words(option: Option, value: Any) -> Iterator[str]:
+    flag = option.flag
     if isinstance(value, bool):
         yield flag if value else f"--no-{flag[2:]}"
         return
-    if field in _LISTS_WITH_COMMAS:
+    if isinstance(value, tuple) and not option.repeats:
         value = ",".join(map(str, value))
     values = value if isinstance(value, tuple) else [value]
     for text in map(str, values):

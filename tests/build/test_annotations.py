@@ -71,7 +71,7 @@ def folder(built):
 def test_the_manifest_and_the_summary(built):
     folder, overview = built
     info = cli_json("info", folder)
-    assert (info["format_version"], info["recipe"]["fit"]) == (2, "pad")
+    assert (info["format_version"], info["recipe"]["fit"]) == (3, "pad")
     assert info["classes"] == info["features"]["objects"]["classes"] == ["dog", "cat", "unseen"]
     assert info["features"]["objects"]["source_ids"] == [18, 17, 90]
     assert info["features"]["objects"]["flip_indexes"] == [1, 0]

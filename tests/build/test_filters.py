@@ -13,7 +13,7 @@ def test_each_filter_gives_pillows_pixels_and_is_part_of_the_recipe(tmp_path):
     names = ("lanczos", "bicubic", "bilinear")
     for name in names:
         built = cli_json("build", source, tmp_path, "--name", name, "--resize", 60, "--filter", name)
-        assert built["recipe"].get("filter") == (None if name == "lanczos" else name)
+        assert built["recipe"]["filter"] == name
         pixels = sw.open(tmp_path / name)[0]["image"]
         scores = {
             other: psnr(pixels, image.resize((80, 60), Image.Resampling[other.upper()])) for other in names

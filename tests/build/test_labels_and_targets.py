@@ -73,7 +73,7 @@ def format_of(folder):
 def test_the_summary_and_our_reader(built):
     folder, summary = built
     assert summary["classes"] == summary["features"]["labels"]["classes"] == CLASSES
-    assert summary["features"]["target"]["names"] == ["age"] and format_of(folder) == 2
+    assert summary["features"]["target"]["names"] == ["age"] and format_of(folder) == 3
     check(read_all(folder))
 
 
@@ -151,7 +151,7 @@ def test_joined_tags_stop_and_both_ways_out_work(tmp_path):
     split, literal = follow(table(tmp_path / "in", ("file_name", "labels"), rows), tmp_path / "out")
     assert split["features"] == {"labels": {"classes": CLASSES}}
     assert (
-        literal["classes"] == sorted(label for _, label in rows) and format_of(tmp_path / "out/in/1.0.0") == 1
+        literal["classes"] == sorted(label for _, label in rows) and format_of(tmp_path / "out/in/1.0.0") == 3
     )
 
 
@@ -205,4 +205,4 @@ def test_targets_are_stratified_by_range_and_a_test_split_needs_none(tmp_path):
 def test_one_caption_an_image_stays_in_meta(tmp_path):
     source = table(tmp_path / "in", ("file_name", "caption"), [("a.jpg", "One."), ("b.jpg", "Two.")])
     cli("build", source, tmp_path / "out")
-    assert format_of(tmp_path / "out/in/1.0.0") == 1
+    assert format_of(tmp_path / "out/in/1.0.0") == 3

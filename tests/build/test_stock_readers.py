@@ -72,7 +72,7 @@ def test_checksums_list_every_other_file(built):
     expected = sorted(
         f"{path.relative_to(folder)}\t{path.stat().st_size}\t{hashlib.sha256(path.read_bytes()).hexdigest()}"
         for path in folder.rglob("*")
-        if path.is_file() and path.name not in ("checksums.tsv", "manifest.json", "_info.json")
+        if path.is_file() and path.name not in ("checksums.tsv", "manifest.json")
     )
     assert (folder / "checksums.tsv").read_text().splitlines() == expected
 

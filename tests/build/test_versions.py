@@ -84,8 +84,7 @@ def test_a_later_version_keeps_indexes_and_splits_and_names_and_needs_the_earlie
     earlier = {"name": "pets", "version": "1.0.0", "digest": first["digest"]}
     assert second["recipe"]["earlier_version"] == earlier
 
-    # With a limit to the cache, the pipeline runs again.
-    again = build("--version", "1.1.0", "--workers", 2, "--cache-limit", "1GB")
+    again = build("--version", "1.1.0", "--workers", 2)
     assert again["up_to_date"] and again["digest"] == second["digest"]
     afresh = build(*flags, "--version", "2.0.0")
     assert afresh["classes"] == ["ant", "cat", "dog"] and "earlier_version" not in afresh["recipe"]

@@ -23,7 +23,7 @@ def test_values_can_be_sent_to_workers_and_compared(kind):
 
 def test_it_comes_back_from_a_manifest(kind):
     schema = Schema("png", (3, 4), (instance_of(kind),))
-    assert Schema.from_json(json.loads(json.dumps(schema.to_json())), schema.classes) == schema
+    assert Schema.from_json(json.loads(json.dumps(schema.to_json()))) == schema
 
 
 def test_every_value_and_none_fill_just_its_columns(kind):

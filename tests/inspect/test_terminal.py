@@ -3,7 +3,7 @@ import shlex
 from types import SimpleNamespace
 
 from braceexpand import braceexpand
-from support import put
+from support import cli, encoded, picture, put
 
 from shardwright.cli import text
 from shardwright.cli.progress import Progress
@@ -52,3 +52,18 @@ def test_clean_and_demo_refuse_what_is_no_out(copy, run):
     assert "Freed 0 B" in run("clean", copy.parent.parent)[0]
     for command in ("clean", "demo"):
         assert "Give" in run(command, copy / "manifest.json", status=2)[1]
+
+
+def test_a_warning_breaks_its_lines_only_for_the_commands_that_it_offers(tmp_path):
+    raw = tmp_path / "raw\x1b[2J\nerror: forged"
+    for number, name in enumerate(("cat", "dog") * 10):
+        put(raw / f"{name}.{number}.jpg", encoded(picture(number)))
+    lines = cli("build", raw, tmp_path / "out", "--dry-run").stderr.splitlines()
+    start = lines.index("warning: The file names seem to hold labels.")
+    assert lines[start + 1].startswith("To ") and lines[start + 2].startswith("  shardwright build ")
+    assert "raw\\x1b[2J\\nerror: forged" in lines[start + 2]
+
+
+def test_a_name_in_a_warning_starts_no_line(capsys):
+    text.warn("a\nerror: \x1b[2J was left out.")
+    assert capsys.readouterr().err == "warning: a\\nerror: \\x1b[2J was left out.\n"

@@ -110,7 +110,7 @@ def test_damage_that_lost_checksums_would_hide_is_told(copy, run):
 
 
 def test_a_later_format_is_not_called_damaged(copy, run):
-    later = {**json.loads((copy / "manifest.json").read_text()), "format_version": 3}
+    later = {**json.loads((copy / "manifest.json").read_text()), "format_version": 4}
     put(copy / "manifest.json", json.dumps(later))  # One flipped bit.
     assert set(named(run("verify", copy, status=1)[1])) == {"manifest.json"}
     put(copy / "manifest.json", json.dumps({**later, "digest": manifest.digest_of(later)}))

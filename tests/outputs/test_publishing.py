@@ -146,15 +146,15 @@ print(json.dumps([len(data), sorted(label for _, label in data)]))
     assert run_python(code, pets / "webdataset", env=OFFLINE) == [12, [0] * 6 + [1] * 6]
 
 
-def test_a_version_without_timm_s_file_is_sound_and_a_rebuild_leaves_it_alone(tmp_path):
+def test_timm_s_file_is_under_the_checksums_and_a_rebuild_restores_it(tmp_path):
     source, folder = class_folders(tmp_path / "raw", 2), tmp_path / "out/raw/1.0.0"
-    digest = sw.build(source, tmp_path / "out", workers=1)["digest"]
-    put(folder / "webdataset/_info.json", "{}")
-    assert "_info.json" in cli("verify", folder, status=1).stderr
-    (folder / "webdataset/_info.json").unlink()
+    sw.build(source, tmp_path / "out", workers=1)
     before = files_of(folder)
-    assert sw.build(source, tmp_path / "out", workers=1)["digest"] == digest and files_of(folder) == before
-    cli("verify", folder)
+    assert b"webdataset/_info.json\t" in before["checksums.tsv"]
+    (folder / "webdataset/_info.json").unlink()
+    assert "_info.json" in cli("verify", folder, status=1).stderr
+    sw.build(source, tmp_path / "out", workers=1)
+    assert files_of(folder) == before
 
 
 def test_all_formats_hold_the_same_and_verify(drawn, pets):

@@ -87,7 +87,7 @@ def built(tmp_path_factory):
 
 def test_a_dataset_builds_verifies_and_reads_through_them(built):
     expected = {
-        "format": 2,
+        "format": 3,
         "rejected": 1,
         "verified": 0,
         "shown": True,

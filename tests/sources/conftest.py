@@ -12,9 +12,8 @@ from shardwright import storage
 from shardwright.cli import build
 from shardwright.dataset.sample import Note, Reject, Sample
 from shardwright.pipelines.arguments import resolve
-from shardwright.pipelines.jobs import request_for
 from shardwright.recipe.label_files import paths_in
-from shardwright.recipe.options import Options
+from shardwright.recipe.options import OPTIONS
 from shardwright.sources import Plan, Request, detect
 from shardwright.sources.archives import OpenArchives
 
@@ -82,9 +81,9 @@ def scan_suggested(scan):
         scans = []
         for _, *arguments in suggested_commands(message):
             flags = parser.parse_args(arguments)
-            given = {name: getattr(flags, name) for name in Options.__annotations__}
-            [source], out, options, _ = resolve(flags.source, flags.out, given)
-            request = request_for(source, out, options)
+            given = {name: getattr(flags, name) for name in OPTIONS}
+            [source], out, options, *_ = resolve(flags.source, flags.out, given)
+            request = Request.of(source, out, options)
             fields = {field.name: getattr(request, field.name) for field in dataclasses.fields(request)}
             scans.append(scan(**fields))
         assert scans, message

@@ -6,6 +6,7 @@ A group of columns is a struct of lists. In it a class is `category`, and a box 
 import json
 from typing import Any
 
+from shardwright.dataset import upgrade
 from shardwright.dataset.schema import Schema
 from shardwright.features import Column, ColumnType, Values
 
@@ -62,7 +63,7 @@ def arrow_schema(schema: Schema) -> Any:
 def stored_schema(description: bytes) -> Schema:
     """From what a file has under `SCHEMA_KEY`."""
     document = json.loads(description)
-    return Schema.from_json(document["schema"], document["classes"])
+    return Schema.from_json(upgrade.schema(document["schema"], document["classes"]))
 
 
 def row_of(values: Values, schema: Schema) -> dict[str, Any]:

@@ -122,6 +122,7 @@ class BuiltDataset(RecordFiles):
             feature_settings={feature.name: feature.to_json() for feature in dataset.schema.spatial},
             splits=tuple(dataset.splits),
             is_built=True,
+            digest=dataset.digest or None,
             worker_libraries=output.libraries,
         )
 

@@ -17,7 +17,7 @@ from shardwright.features.base import FeatureWithClasses
 from shardwright.features.class_changes import ClassChanges
 from shardwright.features.spatial.base import PictureFeature
 from shardwright.job import Job
-from shardwright.recipe.like import EarlierVersion
+from shardwright.recipe.earlier import EarlierVersion
 from shardwright.text import nearest, plural
 from shardwright.transforms.label.readings import LabelReading, label_reading, with_labels_read
 from shardwright.transforms.shared.census import Census, TakeCensus

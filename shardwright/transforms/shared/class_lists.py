@@ -9,7 +9,7 @@ from shardwright.features import Feature
 from shardwright.features.class_changes import ClassChanges
 from shardwright.features.spatial.base import PictureFeature
 from shardwright.job import Job
-from shardwright.recipe.like import EarlierVersion
+from shardwright.recipe.earlier import EarlierVersion
 
 ClassLists = dict[type[Feature], tuple[str, ...]]
 

@@ -1,0 +1,49 @@
+"""Formats 1 and 2, turned into format 3's JSON as they are read. Their files are never changed."""
+
+from typing import Any
+
+_FEATURES_WITH_CLASSES = ("label", "labels", "objects", "segmentation")
+
+# What a recipe means by leaving a key out. Not stripping was no one's choice, so it is not replayed as one.
+_UNSTATED: dict[str, Any] = {
+    "pixel_range": None,
+    "filter": "lanczos",
+    "first_frame": False,
+    "strip_metadata": None,
+    "keep_field": [],
+    "annotations_on": None,
+    "exclude": [],
+    "rename": {},
+    "only_classes": [],
+    "steps": [],
+}
+
+
+def manifest(document: dict[str, Any]) -> dict[str, Any]:
+    """It keeps its `digest`, by which readers' states name it, and its `format_version`."""
+    upgraded = schema(document["schema"], document["classes"])
+    counted = [name for name in _FEATURES_WITH_CLASSES if name in upgraded["features"]][:1]
+    splits = {
+        name: split | {"lacks": [] if any(split["class_counts"].values()) else counted}
+        for name, split in document["splits"].items()
+    }
+    return document | {
+        "schema": upgraded,
+        "recipe": _UNSTATED | document["recipe"],
+        "splits": splits,
+        "origin": None,
+    }
+
+
+def schema(document: dict[str, Any], classes: list[str]) -> dict[str, Any]:
+    """One with no more than a label, further fields and companions does not list its features."""
+    if "features" in document:
+        return document
+    features: dict[str, Any] = {}
+    if classes:
+        features["label"] = {"classes": classes}
+    if document["meta"]:
+        features["meta"] = {}
+    if document["companions"]:
+        features["companions"] = {"extensions": document["companions"]}
+    return document | {"features": features}
