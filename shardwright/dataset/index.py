@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardwright import storage
-from shardwright.dataset import layout
+from shardwright.dataset import layout, upgrade
 from shardwright.dataset.manifest import Shard
 from shardwright.errors import damage
 from shardwright.features import Values
 from shardwright.features.label import Label
-from shardwright.features.spatial.to_source import PACKED_BYTES, TO_SOURCE, matrix_back, packed
+from shardwright.features.spatial.to_source import PACKED_BYTES, TO_SOURCE
 
 HEAD = struct.Struct("<7scQ")
 """The magic bytes, the format's version as one digit, and the number of samples."""
@@ -103,20 +103,8 @@ def row_type_in(head: bytes, shard: Shard) -> np.dtype:
 def stored_to_source(
     row: "IndexRow | SampleLocation", annotations: Values, recipe: Mapping[str, Any]
 ) -> bytes:
-    """A sample's packed `to_source`. Formats 1 and 2 have it as an annotation, or leave it to the recipe."""
-    if row.to_source:
-        return row.to_source
-    if TO_SOURCE in annotations:
-        return packed(np.array(annotations[TO_SOURCE]))
-    from shardwright.images.prepare import view_for  # It loads the build's decoders.
-    from shardwright.images.recipe import Recipe
-
-    if isinstance(resize := recipe.get("resize"), str):
-        width, height = map(int, resize.split("x"))
-        geometry = Recipe((width, height), recipe["fit"])
-    else:
-        geometry = Recipe(resize)
-    return packed(matrix_back(view_for((row.original_width, row.original_height), 1, geometry)))
+    """A sample's packed `to_source`, whichever format its index has."""
+    return row.to_source or upgrade.to_source((row.original_width, row.original_height), annotations, recipe)
 
 
 class RowParser:

@@ -28,7 +28,7 @@ class Annotation(NamedTuple):
     value: Any
 
 
-class Origin(NamedTuple):
+class ImageOrigin(NamedTuple):
     """Where an image comes from that is itself made of another, as one in a built dataset is."""
 
     size_wh: tuple[int, int]  # Of the first source's image, upright.
@@ -55,7 +55,7 @@ class Sample(NamedTuple):
     annotations: tuple[Annotation, ...] = ()
     declared_in: str = ""  # The sidecar or table row, for messages. It never reaches the output.
     row_number: int = 0  # In its table. The rows of one image are gathered in this order.
-    origin: Origin | None = None  # PrepareImages carries it into the original size and `to_source`.
+    origin: ImageOrigin | None = None  # PrepareImages carries it into the original size and `to_source`.
 
     # Set by PrepareImages.
     sha256: bytes = b""

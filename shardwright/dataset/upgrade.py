@@ -1,6 +1,12 @@
 """Formats 1 and 2, turned into format 3's JSON as they are read. Their files are never changed."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
+
+from shardwright.features.spatial.to_source import TO_SOURCE, matrix_back, packed
+from shardwright.geometry import SizeWH
 
 _FEATURES_WITH_CLASSES = ("label", "labels", "objects", "segmentation")
 
@@ -47,3 +53,18 @@ def schema(document: dict[str, Any], classes: list[str]) -> dict[str, Any]:
     if document["companions"]:
         features["companions"] = {"extensions": document["companions"]}
     return document | {"features": features}
+
+
+def to_source(original_wh: SizeWH, annotations: Mapping[str, Any], recipe: Mapping[str, Any]) -> bytes:
+    """For a row of an index, which has it among its annotations only where the recipe does not tell it."""
+    if TO_SOURCE in annotations:
+        return packed(np.array(annotations[TO_SOURCE]))
+    from shardwright.images.prepare import view_for  # It loads the build's decoders.
+    from shardwright.images.recipe import Recipe
+
+    if isinstance(resize := recipe["resize"], str):
+        width, height = map(int, resize.split("x"))
+        geometry = Recipe((width, height), recipe["fit"])
+    else:
+        geometry = Recipe(resize)
+    return packed(matrix_back(view_for(original_wh, 1, geometry)))

@@ -65,3 +65,15 @@ def test_an_earlier_formats_way_back_is_kept(tmp_path):
         for folder in (old, tmp_path / "new")
     )
     assert before == after and original_sizes(old) == original_sizes(tmp_path / "new/1.0.0")
+
+
+def test_an_earlier_format_leads_back_by_its_recipe():
+    datasets = sorted((ROOT / "tests/project/format1").glob("*/*/manifest.json"))
+    assert datasets
+    for dataset in datasets:
+        found = manifest.load(str(dataset.parent))
+        rows = index.load(str(dataset.parent), found.shards["train"][0])
+        sample = sw.open(dataset.parent, "train", fields="to_source")[0]
+        height, width, _ = sample["image"].shape
+        centre = sample["to_source"] @ (width / 2, height / 2, 1)
+        assert np.allclose(centre, (rows[0].original_width / 2, rows[0].original_height / 2), atol=0.5)

@@ -198,7 +198,7 @@ def test_targets_are_stratified_by_range_and_a_test_split_needs_none(tmp_path):
     ranges = Counter(int(sample["target"][0]) // 20 for sample in sw.open(tmp_path / "out/in", "val"))
     assert ranges == dict.fromkeys(range(5), 4)
     [unlabelled] = sw.open(tmp_path / "out/in", "test")
-    assert np.isnan(unlabelled["target"]).all()
+    assert "target" not in unlabelled
     cli("verify", "--deep", tmp_path / "out/in")
 
 

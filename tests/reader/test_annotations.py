@@ -149,9 +149,9 @@ def test_a_verb_that_would_leave_annotations_behind_is_refused(scenes):
         pairs.resize(32)[0]
 
 
-def test_a_split_with_no_annotations_has_no_objects_and_ignores_every_pixel(scenes):
-    [batch] = sw.open(scenes, "test", fields=EVERYTHING).resize((16, 16)).batch(1)
-    assert batch["objects"]["boxes"].shape == (1, 0, 4) and (batch["segmentation"] == 255).all()
+def test_a_split_with_no_annotations_has_neither_objects_nor_masks(scenes):
+    [batch] = sw.open(scenes, "test", fields="to_source").resize((16, 16)).batch(1)
+    assert list(batch) == ["image", "id", "to_source"]
 
 
 def test_without_decoding_annotations_are_in_the_stored_pixels(scenes):

@@ -249,7 +249,7 @@ def test_the_command_line_gives_the_reason_and_names_a_split_with_no_labels(tmp_
     [arguments] = suggested_commands(dry.stderr)
     done = cli(*arguments)
     assert "because --label-pattern is given" in done.stdout
-    assert "no sample in test has its label, though those in train do" in done.stderr
+    assert "test has no label" in done.stdout
     assert cli_json("info", tmp_path / "out/in")["classes"] == ["cat", "dog"]
 
 

@@ -58,7 +58,7 @@ print(0)
     run_python(code, tmp_path, env={"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")})
     built = cli_json("build", tmp_path / "pets", tmp_path / "out", "--workers", 1)
     assert built["classes"] == ["dog", "cat", "eel"]
-    assert [text[:31] for text in built["warnings"]] == ["no sample in test has its label"]
+    assert built["warnings"] == [] and built["splits"]["test"]["lacks"] == ["label"]
     for split, labels in {"train": {n: n % 2 for n in range(6)}, "test": {6: -1, 7: -1}}.items():
         samples = sw.open(built["path"], split=split, decode=False)
         found = {sample["id"]: (sample["label"], sample["image"]) for sample in samples}

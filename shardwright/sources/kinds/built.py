@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from shardwright import storage
 from shardwright.dataset import index, layout
 from shardwright.dataset.manifest import Shard
-from shardwright.dataset.sample import Annotation, Origin, Sample
+from shardwright.dataset.sample import Annotation, ImageOrigin, Sample
 from shardwright.dataset.schema import ID, IMAGE, Schema
 from shardwright.errors import BadRow, DataError, damage
 from shardwright.features import Feature
@@ -159,7 +159,7 @@ class BuiltDataset(RecordFiles):
                 found = found._replace(annotations=annotations, origin=origin)
             yield found
 
-    def _origins(self, shard: Shard) -> Iterator[Origin]:
+    def _origins(self, shard: Shard) -> Iterator[ImageOrigin]:
         """Shards that were copied without their index are a first source themselves."""
         file = shard.files.get(layout.INDEX)
         if file is None:
@@ -171,7 +171,7 @@ class BuiltDataset(RecordFiles):
         for position in range(len(rows)):
             row = rows[position]
             to_source = index.stored_to_source(row, row.annotations, self.recipe)
-            yield Origin((row.original_width, row.original_height), to_source)
+            yield ImageOrigin((row.original_width, row.original_height), to_source)
 
     def records(self, shard: ShardFile, path: str) -> Iterator[tuple[int, bytes]]:
         if self._is_framed:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from shardwright.dataset.layout import usual_split
+from shardwright.dataset.layout import split_rank, usual_split
 from shardwright.dataset.sample import Note, NoteKind
 from shardwright.errors import DataError
 from shardwright.features import Feature
@@ -69,6 +69,15 @@ def check_labels(census: Census, job: Job) -> Census:
         if options.label_separator is None:
             refuse_joined_tags(counts, min(fields), job.request)
     return census
+
+
+def unshared_class_warnings(census: Census) -> Iterator[str]:
+    """One for each split that shares no label with the first."""
+    splits = sorted((split for feature, split in census.tallies if feature is Label), key=split_rank)
+    for split in splits[1:]:
+        labels = census.tallies[Label, split]
+        if labels.keys().isdisjoint(census.tallies[Label, splits[0]]):
+            yield f"{split} shares no class with {splits[0]}: it has others, such as {min(labels)!r}"
 
 
 def _refuse_flat_boxes(census: Census, job: Job) -> None:

@@ -1,15 +1,12 @@
 """Label: set aside the samples whose labels cannot stand."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import apache_beam as beam
 
-from shardwright.dataset.layout import split_rank
 from shardwright.dataset.sample import Reject, Sample
 from shardwright.features import Feature
-from shardwright.features.label import Label
 from shardwright.job import Job
 from shardwright.transforms.label.doubts import check_labels
 from shardwright.transforms.label.readings import LabelReading, label_reading, with_labels_read
@@ -71,23 +68,3 @@ class AssignLabels(JobTransform):
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
         rules = chunks | TakeCensus() | beam.Map(check_labels, self.job) | beam.Map(label_rules, self.job)
         return chunks | beam.Map(assign_labels, beam.pvalue.AsSingleton(rules))
-
-
-def split_label_warnings(census: Census) -> Iterator[str]:
-    """One for each split that lacks what another is labelled with, or that shares no class with it."""
-    splits = sorted(census.split_sizes, key=split_rank)
-    supervised = {feature for feature, _ in census.tallies if feature.supervised}
-    for feature in sorted(supervised, key=lambda feature: feature.name):
-        labelled = [split for split in splits if (feature, split) in census.tallies]
-        for split in splits if labelled else ():
-            first = labelled[0]
-            if split not in labelled:
-                yield (
-                    f"no sample in {split} has its {feature.name}, though those in {first} do; "
-                    "if a file holds them, give it with --labels"
-                )
-            elif feature is Label and census.tallies[feature, first].keys().isdisjoint(
-                census.tallies[feature, split]
-            ):
-                example = min(census.tallies[feature, split])
-                yield f"{split} shares no class with {first}: it has others, such as {example!r}"

@@ -16,7 +16,7 @@ from shardwright.limits import MAX_CLASSES
 from shardwright.result import Overview, Result, SourceUse, SplitCounts
 from shardwright.sources.request import NO_LABEL
 from shardwright.text import plural
-from shardwright.transforms.label.labels import split_label_warnings
+from shardwright.transforms.label.doubts import unshared_class_warnings
 from shardwright.transforms.prepare.images import recipe_for
 from shardwright.transforms.scan.fixes import check_fixes_of_mask_values
 from shardwright.transforms.shared.census import Census, CountSplits, TakeCensus, too_many_classes
@@ -185,7 +185,7 @@ def _warnings(census: Census, leaks: Counter[tuple[str, str]], schema: Schema, j
     warnings += [warning for archive in job.archives for warning in archive.warnings]
     for feature in schema.features:
         warnings += class_warnings(feature.class_names()) + feature.warnings()
-    warnings += split_label_warnings(census)
+    warnings += unshared_class_warnings(census)
     if empty := _empty_split(census, job):
         warnings.append(f"{empty}, so this build would fail")
     for (first, second), count in sorted(leaks.items()):
