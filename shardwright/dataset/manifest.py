@@ -230,6 +230,14 @@ def versions(folder: str) -> list[str]:
     return sorted(names, key=version_key, reverse=True)
 
 
+def highest_version(folder: str) -> str | None:
+    """That of the version folders under `OUT/NAME` which has a manifest, sound or not."""
+    for version in versions(folder):
+        if storage.stat(storage.join(folder, version, layout.MANIFEST)):
+            return version
+    return None
+
+
 def version_key(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from shardwright import storage
-from shardwright.dataset import layout, manifest
+from shardwright.dataset import manifest
 from shardwright.errors import DataError, UsageError
 from shardwright.recipe import config, places, record
 from shardwright.recipe.earlier import EARLIER_VERSION
@@ -118,5 +118,4 @@ def _absolute_paths(role: str, paths: Sequence[PathLike]) -> list[str]:
 
 def _highest_version(folder: str) -> str:
     """A dataset may be a source of its own next version. Any other folder comes back as it is."""
-    versions = (storage.join(folder, version) for version in manifest.versions(folder))
-    return next((path for path in versions if storage.stat(storage.join(path, layout.MANIFEST))), folder)
+    return storage.join(folder, manifest.highest_version(folder) or "")

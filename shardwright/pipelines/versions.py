@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from shardwright import storage
-from shardwright.dataset import layout, manifest
+from shardwright.dataset import manifest
 from shardwright.dataset.manifest import Manifest
 from shardwright.errors import DataError, MissingFileError, UsageError
 from shardwright.job import Job
@@ -36,11 +36,11 @@ class Relatives(NamedTuple):
 
 def next_version(dataset_folder: str) -> str:
     """After 1.2.3 comes 1.3.0. An unfinished version does not count, so a rerun takes its number."""
-    for version in manifest.versions(dataset_folder):
-        if storage.stat(storage.join(dataset_folder, version, layout.MANIFEST)):
-            major, minor, _patch = manifest.version_key(version)
-            return f"{major}.{minor + 1}.0"
-    return "1.0.0"
+    highest = manifest.highest_version(dataset_folder)
+    if highest is None:
+        return "1.0.0"
+    major, minor, _patch = manifest.version_key(highest)
+    return f"{major}.{minor + 1}.0"
 
 
 def find_relatives(out: str, options: Options) -> Relatives:

@@ -74,6 +74,17 @@ def test_a_recipe_holds_fixes_splits_and_lists_and_needs_its_earlier_version(rec
     assert third["recipe"]["earlier_version"]["version"] == "1.1.0"
 
 
+def test_a_fix_whose_file_is_gone_replays_with_the_version_that_had_it(recipe, tmp_path):
+    raw, out = class_folders(tmp_path / "raw", 2), tmp_path / "out"
+    sw.build(raw, out, exclude=["dog/0000.jpg"], **QUICK)
+    (raw / "dog/0000.jpg").unlink()
+    second = sw.build(raw, out, like=out / "raw", version="next", workers=1)
+    options = {"config": recipe(out / "raw"), "workers": 1}
+    with pytest.raises(sw.UsageError, match="1 id that no sample has"):
+        sw.build(raw, tmp_path / "other", **options)
+    assert sw.build(raw, tmp_path / "other", earlier_version=out / "raw/1.0.0", **options) == second
+
+
 def test_like_reads_as_its_version_did_wherever_the_source_lies(table, tmp_path, monkeypatch):
     first = sw.build(table, tmp_path / "a", labels=table / "labels.csv", label_field="species", **QUICK)
     assert first["origin"] == {
