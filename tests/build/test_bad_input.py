@@ -100,7 +100,7 @@ def test_a_dry_run_counts_without_decoding_or_writing(tmp_path):
     put(raw / "cat/0000.jpg", "not an image, which only decoding can tell")
     put(raw / "notes.xml", "")
     found = cli_json("build", raw, tmp_path / "out", "--dry-run")
-    assert found["splits"] == {"train": {"num_samples": 6, "class_counts": {"cat": 3, "dog": 3}}}
+    assert found["splits"] == {"train": {"num_samples": 6, "class_counts": {"cat": 3, "dog": 3}, "lacks": []}}
     assert found["unused"] == {".xml": 1}
     printed = cli("build", raw, tmp_path / "out", "--dry-run").stdout
     assert "class folders" in printed and "1 .xml" in printed
