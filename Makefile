@@ -9,7 +9,7 @@ FLINK_JAR := org.apache.beam:beam-runners-flink-1.20-job-server:$(call pinned,ap
 PRISM_MODULE := github.com/apache/beam/sdks/v2@v$(call pinned,apache-beam)
 PRISM_SERVER := .tools/prism/source/go/pkg/beam/runners/prism/internal/jobservices/server.go
 
-.PHONY: demo cluster-demo test test-all test-prism test-flink lint tools bench
+.PHONY: demo cluster-demo test test-all test-lowest test-prism test-flink lint tools bench
 
 demo: .venv/.base
 	$(BIN)/shardwright demo
@@ -22,6 +22,13 @@ test: .venv/.dev tools
 
 test-all:
 	$(MAKE) test ARGS="-m 'not flink and not prism' $(ARGS)"
+
+# The tests' own tools come second, at their pinned versions, so that they raise no lower bound.
+test-lowest: tools | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .lowest
+	$(BIN)/uv pip install --quiet --python .lowest/bin/python --resolution lowest-direct --editable '.[aws]'
+	$(BIN)/uv pip install --quiet --python .lowest/bin/python $(foreach name,psutil pytest pytest-timeout hypothesis,$(name)==$(call pinned,$(name)))
+	SHARDWRIGHT_TEST_COLD=1 .lowest/bin/pytest -m slow tests/scale/test_whole_path.py $(ARGS)
 
 test-prism: .venv/.dev tools .tools/prism/prism
 	$(BIN)/pytest -m prism

@@ -30,7 +30,7 @@ def real_data(name):
     """A folder of other people's files, which the project does not ship."""
     folder = Path(os.environ.get("SHARDWRIGHT_TEST_DATA", ROOT.parent / "shared" / "data")) / name
     if not folder.exists():
-        pytest.skip(f"no real test files at {folder}; set SHARDWRIGHT_TEST_DATA")
+        missing(f"no real test files at {folder}; set SHARDWRIGHT_TEST_DATA")
     return folder
 
 
