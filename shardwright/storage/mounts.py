@@ -1,14 +1,21 @@
 """The archives that this process has open as folders, by their paths."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from shardwright.storage.archives.store import Archive
-
-_open: dict[str, "Archive"] = {}
+from typing import Protocol
 
 
-def add(archive: "Archive") -> None:
+class Mounted(Protocol):
+    """It also has the functions that read, as `local` and `remote` do."""
+
+    path: str
+    prefix: str
+
+    def real_path(self, path: str) -> str: ...
+
+
+_open: dict[str, Mounted] = {}
+
+
+def add(archive: Mounted) -> None:
     _open[archive.path] = archive
 
 
@@ -20,7 +27,7 @@ def any_open() -> bool:
     return bool(_open)
 
 
-def holding(path: str) -> "Archive | None":
+def holding(path: str) -> Mounted | None:
     """The innermost open archive that a path lies inside."""
     innermost = None
     for archive in list(_open.values()):  # A copy, since another thread may add one.

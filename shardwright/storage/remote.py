@@ -1,9 +1,5 @@
-"""The storage functions on S3, GCS and HTTP, through fsspec.
+"""The storage functions on S3, GCS and HTTP."""
 
-Only fsspec's single-file calls are used: the others expand `[`, `*` and `?` in names.
-"""
-
-import asyncio
 import bisect
 import contextlib
 import io
@@ -12,68 +8,74 @@ import os
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, BinaryIO, TypeVar, cast
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, BinaryIO, cast
 
 from fsspec.utils import merge_offset_ranges
 
-from shardwright.errors import MissingFileError, StorageError
-from shardwright.storage import clients
-from shardwright.storage.clients import call, filesystem, wait
+from shardwright.errors import MissingFileError, StorageError, UsageError
+from shardwright.storage.buckets import S3, Bucket, Gcs, concurrently
 from shardwright.storage.paths import WHOLE, Entry, Range, is_http, join, name
-from shardwright.storage.retries import retrying
+from shardwright.storage.retries import missing, retrying, retrying_reads
 from shardwright.storage.sorting import sorted_stream
 from shardwright.storage.temporary import naming_a_full_temporary_folder
+from shardwright.storage.web import Web
+from shardwright.storage.window import open_window
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-_AT_ONCE = 32
 _LONGEST_REQUEST = 8 << 20
 # Between two images lie a tar's headers and labels. Fetching those is cheaper than another request.
 _GAP = 4096
 _LARGEST_GZIPPED = 256 << 20
 _DIRECTORY_BUCKET = re.compile(r"s3://[^/]+--x-s3(/|$)")
+_BUCKETS = {"s3": S3, "gs": Gcs}
+
+_clients: dict[tuple[int, str], Bucket | Web] = {}
 
 
-def concurrently(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return list(pool.map(function, items))
+def _client(path: str) -> Bucket | Web:
+    scheme = path.partition("://")[0]
+    key = (os.getpid(), scheme)  # A forked process cannot use its parent's connections.
+    if key not in _clients:
+        if scheme not in _BUCKETS and not is_http(path):
+            raise UsageError(
+                f"{path}: {scheme}:// is not supported. Use a local path, s3://, gs:// or https://."
+            )
+        _clients[key] = Web() if is_http(path) else _BUCKETS[scheme](path)
+    return _clients[key]
+
+
+def _writable(path: str) -> Any:
+    """The fsspec file system of a bucket."""
+    client = _client(path)
+    if isinstance(client, Web):
+        raise StorageError(f"cannot write {path}: HTTP is for reading. Write to a folder, s3:// or gs://.")
+    return client.files
 
 
 def read(path: str) -> bytes:
-    return bytes(wait(path, retrying("read", path, lambda: clients.get(path, WHOLE, 0))))
+    [data] = read_ranges([(path, WHOLE, 0)])
+    if data is None:
+        raise missing("read", path)
+    return data
 
 
 def read_ranges(ranges: Sequence[Range]) -> list[bytes | None]:
-    found: list[bytes | None] = [None] * len(ranges)
+    by_client: dict[Bucket | Web, list[tuple[Range, list[int]]]] = defaultdict(list)
+    for positions in _requests(ranges):
+        path, start, _ = ranges[positions[0]]
+        length = max(ranges[i][1] + ranges[i][2] for i in positions) - start
+        if start == WHOLE or length:
+            by_client[_client(path)].append(((path, start, length), positions))
 
-    async def fetch(slots: asyncio.Semaphore, members: list[int]) -> None:
-        path, start, _ = ranges[members[0]]
-        length = max(ranges[i][1] + ranges[i][2] for i in members) - start
-        async with slots:
-            try:
-                data = await retrying("read", path, lambda: clients.get(path, start, length))
-            except MissingFileError:
-                return
-        for i in members:
-            _, offset, size = ranges[i]
-            found[i] = data if offset == WHOLE else data[offset - start : offset - start + size]
-
-    async def fetch_all() -> None:
-        slots = asyncio.Semaphore(_AT_ONCE)
-        tasks = [asyncio.ensure_future(fetch(slots, members)) for members in _requests(ranges)]
-        try:
-            await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
-
-    for scheme in {path.partition("://")[0]: path for path, _, _ in ranges}.values():
-        filesystem(scheme)  # A client cannot be made from inside the event loop.
-    if ranges:
-        wait(ranges[0][0], fetch_all())
+    found: list[bytes | None] = [b""] * len(ranges)
+    for client, requests in by_client.items():
+        replies = retrying_reads([stretch for stretch, _ in requests], client.get_all)
+        for ((_, start, _), positions), data in zip(requests, replies):
+            for i in positions:
+                _, offset, size = ranges[i]
+                at = offset - start
+                found[i] = data if data is None or offset == WHOLE else data[at : at + size]
     return found
 
 
@@ -99,44 +101,13 @@ def _requests(ranges: Sequence[Range]) -> list[list[int]]:
     return [*whole_files, *groups.values()]
 
 
-class _RangeFile(io.RawIOBase):
-    """A seekable file whose every read is a retried request."""
-
-    def __init__(self, path: str, size: int) -> None:
-        self._path, self._size, self._position = path, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readall(self) -> bytes:
-        return self.read(max(0, self._size - self._position))
-
-    def readinto(self, buffer: Any) -> int:
-        length = min(len(buffer), self._size - self._position)
-        if length <= 0:
-            return 0
-        [data] = read_ranges([(self._path, self._position, length)])
-        if data is None:
-            raise MissingFileError(f"cannot read {self._path}: it is no longer there.")
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-
 def open_read(path: str) -> BinaryIO:
     info = _info(path)
     if info is None or info["type"] == "directory":
         raise MissingFileError(f"cannot read {path}: no such file.")
     if _is_stored_gzipped(info):
         return io.BytesIO(_read_gzipped(path, info))
-    return cast(BinaryIO, io.BufferedReader(_RangeFile(path, int(info["size"])), 4 << 20))
+    return open_window(read_ranges, path, 0, int(info["size"]))
 
 
 def _is_stored_gzipped(info: dict[str, Any]) -> bool:
@@ -155,18 +126,17 @@ def _read_gzipped(path: str, info: dict[str, Any]) -> bytes:
 
 @contextlib.contextmanager
 def create(path: str) -> Iterator[BinaryIO]:
+    files = _writable(path)
     # An upload from a finished local file can be retried, and never commits half of one.
-    if is_http(path):
-        raise StorageError(f"cannot write {path}: HTTP is for reading. Write to a folder, s3:// or gs://.")
     with naming_a_full_temporary_folder(), tempfile.NamedTemporaryFile(prefix="shardwright-") as file:
         yield cast(BinaryIO, file)
         file.flush()
-        call("write", path, lambda fs: fs._put_file(file.name, path))
+        retrying("write", path, partial(files.put_file, file.name, path))
 
 
 def _info(path: str) -> dict[str, Any] | None:
     try:
-        return call("look at", path, lambda fs: clients.info(path))
+        return retrying("look at", path, partial(_client(path).info, path))
     except MissingFileError:
         return None
 
@@ -210,7 +180,7 @@ def _pages(path: str) -> Iterator[list[Entry]]:
     token = None
     while True:
         try:
-            page, token = call("list", path, lambda fs, token=token: clients.page(path, token))
+            page, token = retrying("list", path, partial(_client(path).page, path, token))
         except MissingFileError:
             return
         if any(not entry_name and info["type"] == "directory" for entry_name, info in page):
@@ -236,7 +206,11 @@ def _refuse_doubled_slash(path: str) -> None:
 
 
 def move_all(moves: Sequence[tuple[str, str]]) -> None:
-    concurrently(lambda move: call("copy", move[0], lambda fs: fs._cp_file(*move)), moves)
+    concurrently(lambda move: _copy(*move), moves)
+
+
+def _copy(old: str, new: str) -> None:
+    retrying("copy", old, partial(_writable(new).cp_file, old, new))
 
 
 def remove(path: str) -> None:
@@ -270,4 +244,4 @@ def _delete_emptied_folder(folder: str) -> None:
 
 def _delete(key: str) -> None:
     with contextlib.suppress(MissingFileError):
-        call("delete", key, lambda fs: fs._rm_file(key))
+        retrying("delete", key, partial(_writable(key).rm_file, key))

@@ -1,17 +1,22 @@
 """Which failures of a remote store pass, how long to wait for them, and what to say of the others."""
 
-import asyncio
 import contextlib
+import itertools
 import random
 import re
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Sequence
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
+from time import sleep, time
+from typing import TypeVar, cast
 
 from shardwright.errors import MissingFileError, ShardwrightError, StorageError
+from shardwright.storage.paths import Range
 
 T = TypeVar("T")
+Reply = bytes | Exception
+
+AT_ONCE = 32
+"""How many requests one caller has under way."""
 
 _ATTEMPTS = 6
 _FIRST_PAUSE = 0.2
@@ -30,39 +35,80 @@ class HttpStatusError(Exception):
         self.retry_after = retry_after
 
 
-async def retrying(action: str, path: str, request: Callable[[], Awaitable[T]]) -> T:
+def retrying(action: str, path: str, request: Callable[[], T]) -> T:
     """The result of a request that is repeated while its failure may pass. `action` is a verb, as "read"."""
-    failures = 0
-    throttled_for = 0.0
-    backoff = _FIRST_PAUSE
+    failures = _Failures(action, path)
     while True:
         try:
-            return await request()
-        except ShardwrightError:
-            raise
+            return request()
         except FileNotFoundError as error:
-            raise MissingFileError(f"cannot {action} {path}: no such file or bucket.") from error
+            raise missing(action, path) from error
         except Exception as error:  # Each client has its own family of errors.
-            reason = _QUERY.sub("", str(error)).rstrip(".") or type(error).__name__
-            cause = f"cannot {action} {path}: {reason}."
-            if advice := _advice_if_lasting(error):
-                raise StorageError(f"{cause} {advice}") from error
-            pause = max(backoff * random.uniform(0.5, 1), _seconds_asked_for(error))
-            if _status(error) in _THROTTLED:
-                throttled_for += pause
-                if throttled_for > _THROTTLED_SECONDS:
-                    raise StorageError(
-                        f"{cause} The store is busy for longer than {_THROTTLED_SECONDS / 60:.0f} minutes: "
-                        "try again later, or with fewer workers."
-                    ) from error
-            else:
-                failures += 1
-                if failures == _ATTEMPTS or pause > _THROTTLED_SECONDS:
-                    raise StorageError(
-                        f"{cause} Tried {failures} times: check the store, and try again."
-                    ) from error
-        await asyncio.sleep(pause)
-        backoff = min(2 * backoff, _LONGEST_PAUSE)
+            sleep(failures.pause_after(error))
+
+
+def retrying_reads(
+    ranges: Sequence[Range], get_all: Callable[[Sequence[Range]], list[Reply]]
+) -> list[bytes | None]:
+    """The bytes of each range, or None where its file is missing. `get_all` tries each range once.
+
+    _Failures are tried again a few at a time, so that a store that is down is soon given up on.
+    """
+    replies = get_all(ranges)
+    waiting = {i: _Failures("read", ranges[i][0]) for i, reply in enumerate(replies) if _has_failed(reply)}
+    while positions := list(itertools.islice(waiting, AT_ONCE)):
+        sleep(max(waiting[i].pause_after(cast(Exception, replies[i])) for i in positions))
+        for position, reply in zip(positions, get_all([ranges[i] for i in positions])):
+            replies[position] = reply
+            if not _has_failed(reply):
+                del waiting[position]
+    return [None if isinstance(reply, Exception) else reply for reply in replies]
+
+
+def missing(action: str, path: str) -> MissingFileError:
+    return MissingFileError(f"cannot {action} {path}: no such file or bucket.")
+
+
+def _has_failed(reply: Reply) -> bool:
+    return isinstance(reply, Exception) and not isinstance(reply, FileNotFoundError)
+
+
+class _Failures:
+    """Those of one request so far."""
+
+    def __init__(self, action: str, path: str) -> None:
+        self._action = action
+        self._path = path
+        self._count = 0
+        self._throttled_for = 0.0
+        self._backoff = _FIRST_PAUSE
+
+    def pause_after(self, error: Exception) -> float:
+        """The seconds to wait before the next try. Raises StorageError if there is to be none."""
+        if isinstance(error, ShardwrightError):
+            raise error
+        if advice := _advice_if_lasting(error):
+            raise self._giving_up(error, advice) from error
+        pause = max(self._backoff * random.uniform(0.5, 1), _seconds_asked_for(error))
+        self._backoff = min(2 * self._backoff, _LONGEST_PAUSE)
+        if _status(error) in _THROTTLED:
+            self._throttled_for += pause
+            if self._throttled_for > _THROTTLED_SECONDS:
+                advice = (
+                    f"The store is busy for longer than {_THROTTLED_SECONDS / 60:.0f} minutes: "
+                    "try again later, or with fewer workers."
+                )
+        else:
+            self._count += 1
+            if self._count == _ATTEMPTS or pause > _THROTTLED_SECONDS:
+                advice = f"Tried {self._count} times: check the store, and try again."
+        if advice:
+            raise self._giving_up(error, advice) from error
+        return pause
+
+    def _giving_up(self, error: Exception, advice: str) -> StorageError:
+        reason = _QUERY.sub("", str(error)).rstrip(".") or type(error).__name__
+        return StorageError(f"cannot {self._action} {self._path}: {reason}. {advice}")
 
 
 def _status(error: Exception) -> int | None:
@@ -96,5 +142,5 @@ def _seconds_asked_for(error: Exception) -> float:
         if error.retry_after.isdecimal():
             return float(error.retry_after)
         with contextlib.suppress(ValueError):
-            return parsedate_to_datetime(error.retry_after).timestamp() - time.time()
+            return parsedate_to_datetime(error.retry_after).timestamp() - time()
     return 0.0

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from shardwright.errors import DataError
+from shardwright.storage.compression import MOST_STRAY_BYTES, opener_for
 
 BLOCK = 512
 
@@ -19,6 +20,8 @@ _LONGEST_EXTENSION = 1 << 20
 _LARGEST = 1 << 56
 _PAX_RECORD = re.compile(rb"(?P<length>\d{1,9}) (?P<key>[^=]+)=")
 _LARGE_MEMBER = 1 << 30
+# A header's name and mode, the end of a tar, or the start of a zip.
+_PART_OF_AN_ARCHIVE = re.compile(rb"\A.{100}[0-7 ]{6}[0-7 \0][ \0]|\0{1024}|\APK\x03\x04", re.DOTALL)
 
 # A header's fields.
 _NAME = slice(0, 100)
@@ -117,6 +120,11 @@ def _parse_header(header: bytes, extended: dict[bytes, bytes], offset: int, size
     return TarHeader(name, member_type, offset, size, target)
 
 
+def _is_stray(rest: bytes) -> bool:
+    """Whether what follows a tar's end holds no files. A hole in a download looks like an end too."""
+    return len(rest) <= MOST_STRAY_BYTES and not _PART_OF_AN_ARCHIVE.search(rest) and not opener_for(rest)
+
+
 def members(file: IO[bytes], tar: str) -> Iterator[Member]:
     """The files and links, in order. The caller may read from `file` between two of them."""
     for name, member_type, offset, size, target in headers(file, tar):
@@ -145,10 +153,10 @@ def headers(file: IO[bytes], tar: str) -> Iterator[TarHeader]:
             continue
         if zero_blocks and not extended and not header.strip(b"\0"):
             return
-        if len(header) < BLOCK:
-            raise damaged("is cut short")
         if zero_blocks == 1 or not is_header(header):
-            raise damaged("has a wrong header")
+            if zero_blocks > 1 and not extended and _is_stray(header + file.read(MOST_STRAY_BYTES)):
+                return
+            raise damaged("is cut short" if len(header) < BLOCK else "has a wrong header")
         zero_blocks = 0
         member_type = header[_TYPE]
         try:

@@ -1,18 +1,20 @@
 """Requests to a web server. fsspec's own calls do not say whether the server honoured a range."""
 
+import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 from urllib.parse import unquote
 
 import aiohttp
+import fsspec
+from fsspec.asyn import sync
 from yarl import URL
 
 from shardwright.errors import StorageError
-from shardwright.storage import queries
-from shardwright.storage.paths import WHOLE
-from shardwright.storage.retries import HttpStatusError
+from shardwright.storage.paths import WHOLE, Range, query_for
+from shardwright.storage.retries import AT_ONCE, HttpStatusError, Reply
 
 _TIMEOUT_SECONDS = 60
 _CONTENT_RANGE = re.compile(r"bytes (?P<first>\d+)-\d+/(?:(?P<total>\d+)|\*)")
@@ -20,12 +22,26 @@ _CONTENT_RANGE = re.compile(r"bytes (?P<first>\d+)-\d+/(?:(?P<total>\d+)|\*)")
 _NO_LISTING = (400, 403, 405)
 
 
-def session_options() -> dict[str, Any]:
-    return {
-        "timeout": aiohttp.ClientTimeout(sock_connect=_TIMEOUT_SECONDS, sock_read=_TIMEOUT_SECONDS),
-        "trust_env": True,
-        "requote_redirect_url": False,  # A signature covers the URL just as the server spelled it.
-    }
+class Web:
+    """A client that reads as a `buckets.Bucket` does. Its requests run on fsspec's event loop."""
+
+    def __init__(self) -> None:
+        options = {
+            "timeout": aiohttp.ClientTimeout(sock_connect=_TIMEOUT_SECONDS, sock_read=_TIMEOUT_SECONDS),
+            "trust_env": True,
+            "requote_redirect_url": False,  # A signature covers the URL just as the server spelled it.
+        }
+        self._files = fsspec.filesystem("https", client_kwargs=options)
+        self._session = sync(self._files.loop, self._files.set_session)
+
+    def get_all(self, ranges: Sequence[Range]) -> list[Reply]:
+        return sync(self._files.loop, _get_all, self._session, ranges)
+
+    def info(self, url: str) -> dict[str, Any]:
+        return sync(self._files.loop, _info, self._session, url)
+
+    def page(self, url: str, token: str | None) -> tuple[list[tuple[str, dict[str, Any]]], None]:
+        return sync(self._files.loop, _links, self._session, url), None
 
 
 @contextlib.asynccontextmanager
@@ -36,7 +52,7 @@ async def _request(
     if byte_range:
         headers["Range"] = f"bytes={byte_range}"
     target = URL(url)
-    if query := queries.query_for(url):
+    if query := query_for(url):
         target = URL(f"{target}?{query}", encoded=True)
     async with session.request(method, target, headers=headers, allow_redirects=True) as response:
         if response.status in (404, 410):
@@ -46,7 +62,17 @@ async def _request(
         yield response
 
 
-async def get(session: aiohttp.ClientSession, url: str, offset: int, length: int) -> bytes:
+async def _get_all(session: aiohttp.ClientSession, ranges: Sequence[Range]) -> list[Any]:
+    slots = asyncio.Semaphore(AT_ONCE)
+
+    async def get(wanted: Range) -> bytes:
+        async with slots:
+            return await _get(session, *wanted)
+
+    return await asyncio.gather(*map(get, ranges), return_exceptions=True)
+
+
+async def _get(session: aiohttp.ClientSession, url: str, offset: int, length: int) -> bytes:
     if offset == WHOLE:
         async with _request(session, "GET", url) as response:
             return await response.read()
@@ -85,7 +111,7 @@ def _check_range(response: aiohttp.ClientResponse, url: str, offset: int, length
         )
 
 
-async def info(session: aiohttp.ClientSession, url: str) -> dict[str, Any]:
+async def _info(session: aiohttp.ClientSession, url: str) -> dict[str, Any]:
     try:
         async with _request(session, "HEAD", url) as response:
             if response.content_length is not None:
@@ -111,10 +137,10 @@ def _describe(response: aiohttp.ClientResponse, size: int) -> dict[str, Any]:
     return {"type": kind, "size": size, "ETag": tag}
 
 
-async def links(session: aiohttp.ClientSession, url: str) -> list[tuple[str, dict[str, Any]]]:
+async def _links(session: aiohttp.ClientSession, url: str) -> list[tuple[str, dict[str, Any]]]:
     """The entries on a web server's page for a folder."""
     try:
-        html = (await get(session, f"{url}/", WHOLE, 0)).decode(errors="replace")
+        html = (await _get(session, f"{url}/", WHOLE, 0)).decode(errors="replace")
     except HttpStatusError as error:
         if error.status in _NO_LISTING:
             return []

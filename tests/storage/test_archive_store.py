@@ -8,16 +8,15 @@ import subprocess
 import tarfile
 import zipfile
 import zlib
-from functools import partial
 
 import pytest
+import servers
 from archiving import FLAVOURS, RawName, pack, tar_of, zip_of
 from support import put, run_python
 
 from shardwright import limits, storage
-from shardwright.errors import DataError, MissingFileError
+from shardwright.errors import DataError, MissingFileError, StorageError
 from shardwright.storage import archives
-from shardwright.storage.archives import zip_members
 
 NAMES = ["a", "a.b", "a-1", "a b", "B", "café", "猫", os.fsdecode(b"caf\xe9"), "._x", "long" * 40, "x.zip"]
 
@@ -185,8 +184,7 @@ def patched(path, signature, offset, form, *values):
         ((b"PK\1\2", 42, "<I", 1 << 20), "outside itself"),
         ((b"PK\3\4", 0, "<I", 0), r"b\.jpg has a wrong header"),
         ((b"PK\5\6", 0, "<I", 0), "cut short"),
-        ((b"PK\5\6", 4, "<H", 1), "several files"),
-        ((b"PK\5\6", 10, "<H", 3), "says it has 3"),
+        ((b"PK\1\2", 34, "<H", 1), "one part of a zip in several files"),
     ],
 )
 def test_a_zip_that_cannot_be_read_says_why(tmp_path, mount, field, message):
@@ -220,20 +218,27 @@ def test_an_archive_past_a_limit_is_refused(tmp_path, mount, monkeypatch, flavou
         mount(pack(tmp_path / "d", flavour))
 
 
-def test_a_zip_that_understates_its_count_is_refused_before_a_record_is_read(tmp_path, mount, monkeypatch):
-    path = zip_of(tmp_path / "a.zip", [(str(number), b"") for number in range(10)])
-    monkeypatch.setattr(zip_members, "blocks", partial(zip_members.blocks, block_size=7))
-    monkeypatch.setattr(limits, "MAX_ARCHIVE_MEMBERS", 9)
-    monkeypatch.setattr(archives.zips, "_records", None)
-    with pytest.raises(DataError, match="more than 9 members"):
-        mount(patched(path, b"PK\5\6", 10, "<H", 1))
+def test_a_zip_whose_record_swallows_the_next_is_refused(tmp_path, mount):
+    data = bytearray(zip_of(tmp_path / "a.zip", [("a.jpg", b"1"), ("b.jpg", b"2")]).read_bytes())
+    struct.pack_into("<H", data, data.index(b"PK\1\2") + 32, 500)  # The length of its comment.
+    with pytest.raises(DataError, match=r"a\.zip is damaged.*runs into the next"):
+        mount(put(tmp_path / "a.zip", bytes(data)))
+
+
+def test_a_failed_read_is_not_taken_for_a_damaged_zip(tmp_path, mount, monkeypatch):
+    def answer(method, path, headers, body):
+        return (200, {}, bytes(100)) if method == "HEAD" else (401, {}, b"")
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with servers.answering(answer) as port, pytest.raises(StorageError, match="credentials"):
+        mount(f"http://127.0.0.1:{port}/a.zip")
 
 
 def test_a_gzip_bomb_is_refused_early_and_leaves_nothing(tmp_path, mount):
     header = tarfile.TarInfo("a.jpg")
     header.size = 1 << 32
     path = put(tmp_path / "a.tgz", gzip.compress(header.tobuf()) + gzip.compress(bytes(1 << 22)) * 1024)
-    with pytest.raises(DataError, match=r"unpack to 135,\d+,\d+ or more"):
+    with pytest.raises(DataError, match=r"unpack to 13[45],\d+,\d+ or more"):
         mount(path)
     assert not list(storage.walk(str(tmp_path / "scratch")))
 

@@ -11,7 +11,7 @@ import servers
 
 import shardwright as sw
 from shardwright import storage
-from shardwright.storage import clients, retries, sorting
+from shardwright.storage import buckets, remote, retries, sorting
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def serve(monkeypatch):
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "test")
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
-    monkeypatch.setattr(clients, "_clients", {})
+    monkeypatch.setattr(remote, "_clients", {})
     monkeypatch.setattr(retries, "_FIRST_PAUSE", 0.0001)
     with contextlib.ExitStack() as stack:
         stack.callback(s3fs.S3FileSystem.clear_instance_cache)
@@ -122,11 +122,11 @@ def test_disorder_that_shows_only_on_a_later_page_is_an_error(serve):
 
 
 def test_a_directory_bucket_is_sorted_whatever_its_first_page_looks_like(serve, monkeypatch):
-    async def page(path, token):
+    def page(self, path, token):
         return [("a" if token else "b", {"type": "file"})], None if token else "next"
 
     serve(None)
-    monkeypatch.setattr(clients, "page", page)
+    monkeypatch.setattr(buckets.S3, "page", page)
     assert [entry.name for entry in storage.list_dir("s3://data--usw2-az1--x-s3/raw")] == ["a", "b"]
 
 
@@ -134,3 +134,20 @@ def test_a_whole_object_takes_one_request_to_s3(serve):
     requests = serve(lambda *request: (200, {}, b"image"))
     assert storage.read("s3://data/1.jpg") == b"image"
     assert requests == [("GET", "/data/1.jpg")]
+
+
+def test_each_range_gets_its_own_reply_where_some_fail_once_and_some_are_missing(serve):
+    failed = set()
+
+    def answer(path, query, headers):
+        number = int(path.rpartition("/")[2])
+        if number % 3 == 0:
+            return 404, {}, b"<Error><Code>NoSuchKey</Code></Error>"
+        if number % 3 == 1 and path not in failed:
+            failed.add(path)
+            return 400, {}, b"<Error><Code>BadDigest</Code></Error>"
+        return servers.ranged(b"..%03d.." % number, headers)
+
+    serve(answer)
+    found = storage.read_ranges([(f"s3://data/{number}", 2, 3) for number in range(120)])
+    assert found == [b"%03d" % number if number % 3 else None for number in range(120)]

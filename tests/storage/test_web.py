@@ -1,6 +1,5 @@
 """A dataset on web servers that behave as CDNs, signed URLs and busy stores do."""
 
-import asyncio
 import contextlib
 import email.utils
 import pickle
@@ -14,9 +13,9 @@ from support import ROOT, cli, put, run_python
 import shardwright as sw
 from shardwright import storage
 from shardwright.inspect.verify import verify
-from shardwright.storage import queries, retries
+from shardwright.storage import paths, retries
 
-[DATASET] = [path.parent for path in (ROOT / "tests/project/format1").rglob("manifest.json")]
+DATASET = ROOT / "tests/project/format1/golden/1.0.0"
 TOKEN = "sv=2024-11-04&se=2030-01-01T00%3A00%3A00Z&sig=Se%2Fcr%2Bet%3D"
 
 
@@ -40,14 +39,9 @@ def images(dataset, **options):
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
     """The seconds that retries would have waited."""
-    waited, sleep = [], asyncio.sleep
-
-    async def note(seconds):
-        waited.append(seconds)
-        await sleep(0)
-
-    monkeypatch.setattr(retries.asyncio, "sleep", note)
-    monkeypatch.setattr(queries, "_query_by_url", {})
+    waited = []
+    monkeypatch.setattr(retries, "sleep", waited.append)
+    monkeypatch.setattr(paths, "_query_by_url", {})
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     return waited
 

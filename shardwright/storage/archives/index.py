@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from shardwright import limits
 from shardwright.errors import DataError
-from shardwright.storage.archives import bounds
 from shardwright.text import plain, plural, printable, shorten
 
 _ROW = struct.Struct("<BQQQI")
@@ -168,6 +167,27 @@ class MemberIndex:
         return index
 
 
+def _past_limit(archive: str, fault: str) -> DataError:
+    return DataError(
+        f"{printable(archive)} is past a limit on archives: {fault}. "
+        "If you trust it, unpack it and give the folder."
+    )
+
+
+def check_count(archive: str, count: int) -> None:
+    if count > limits.MAX_ARCHIVE_MEMBERS:
+        raise _past_limit(archive, f"it has more than {limits.MAX_ARCHIVE_MEMBERS:,} members")
+
+
+def check_expansion(archive: str, packed: int, unpacked: int) -> None:
+    if unpacked > limits.FREE_EXPANSION_BYTES and unpacked > packed * limits.MAX_EXPANSION:
+        raise _past_limit(
+            archive,
+            f"{packed:,} bytes of it unpack to {unpacked:,} or more, "
+            f"which is over {limits.MAX_EXPANSION} times as many",
+        )
+
+
 class IndexBuilder:
     """Takes members in the archive's order, and names them as unpacking would."""
 
@@ -184,7 +204,7 @@ class IndexBuilder:
         key = self._key_of(name)
         if place.packing == Packing.FOLDER:
             key += b"\0"
-        bounds.check_count(self._archive, len(self._unsorted) + 1)
+        check_count(self._archive, len(self._unsorted) + 1)
         self._unsorted.append(key, place)
 
     def add_link(self, name: str, target: str) -> None:
@@ -201,10 +221,10 @@ class IndexBuilder:
         self._name_bytes += len(data)
         if len(data) > limits.MAX_ARCHIVE_NAME_BYTES:
             fault = f"the name {plain(shorten(name))} has over {limits.MAX_ARCHIVE_NAME_BYTES:,} bytes"
-            raise bounds.past_limit(self._archive, fault)
+            raise _past_limit(self._archive, fault)
         if self._name_bytes > limits.MAX_ARCHIVE_NAMES_BYTES:
             fault = f"its members' names take over {limits.MAX_ARCHIVE_NAMES_BYTES >> 20} MiB"
-            raise bounds.past_limit(self._archive, fault)
+            raise _past_limit(self._archive, fault)
         return data
 
     def _key_of(self, name: str) -> bytes:

@@ -8,10 +8,10 @@ from typing import Any, BinaryIO
 from shardwright import storage
 from shardwright.errors import DataError, MissingFileError
 from shardwright.storage import mounts
-from shardwright.storage.archives import zip_members
+from shardwright.storage.archives import zips
 from shardwright.storage.archives.index import ArchiveMember, MemberIndex, MemberPlace, Packing
-from shardwright.storage.archives.window import open_window
 from shardwright.storage.paths import WHOLE, Entry, Range, join, name
+from shardwright.storage.window import open_window
 from shardwright.text import printable
 
 # A zip's member of up to this size is unpacked whole for any part of it.
@@ -114,7 +114,7 @@ class Archive:
             return io.BufferedReader(io.BytesIO(self.read(path)))
         self._check_unchanged()
         plain_path, start = self._plain_place(member)
-        return open_window(plain_path, start, member.place.size)
+        return open_window(storage.read_ranges, plain_path, start, member.place.size)
 
     def read_ranges(self, ranges: Sequence[Range]) -> list[bytes | None]:
         self._check_unchanged()
@@ -136,7 +136,7 @@ class Archive:
                 plain_path, member_start = self._plain_place(member)
                 in_place[position] = (plain_path, member_start + start, stop - start)
 
-        for parts, whole in zip(from_whole.values(), zip_members.read_whole(list(from_whole))):
+        for parts, whole in zip(from_whole.values(), zips.read_whole(list(from_whole))):
             for position, part in parts:
                 found[position] = whole[part]
         contents = storage.read_ranges(list(in_place.values()))
@@ -164,10 +164,10 @@ class Archive:
         is_deflated = member.place.packing == Packing.DEFLATED
         if storage.stat(copy) is None:
             with storage.create(copy) as file:
-                for piece in zip_members.stream(member):
+                for piece in zips.stream(member):
                     if is_deflated:
                         file.write(piece)
-        return (copy, 0) if is_deflated else (self.path, zip_members.data_offset(member))
+        return (copy, 0) if is_deflated else (self.path, zips.data_offset(member))
 
     def _check_unchanged(self) -> None:
         """A tar has no checksum of its files, so an old index would give wrong bytes in silence."""
@@ -182,7 +182,7 @@ class Archive:
 
 def _head(member: ArchiveMember, length: int) -> bytes:
     head = b""
-    for piece in zip_members.stream(member, _HEAD_BYTES):
+    for piece in zips.stream(member, _HEAD_BYTES):
         head += piece[:length]
         if len(head) >= length:
             break
@@ -192,7 +192,7 @@ def _head(member: ArchiveMember, length: int) -> bytes:
 def _reopen(path: str, version: str, data_path: str, scratch: str, warnings: tuple[str, ...]) -> Archive:
     """Every step of a pipeline unpickles the job. They share one `Archive`, and so one index."""
     archive = mounts.holding(f"{path}/")
-    if archive is None or archive.scratch != scratch:
+    if not isinstance(archive, Archive) or archive.scratch != scratch:
         archive = Archive(path, version, data_path, scratch, warnings)
         mounts.add(archive)
     return archive

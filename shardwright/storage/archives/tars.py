@@ -6,10 +6,16 @@ from typing import IO, BinaryIO, cast
 
 from shardwright import storage
 from shardwright.storage import compression, tar_index
-from shardwright.storage.archives import bounds
-from shardwright.storage.archives.index import FOLDER, IndexBuilder, MemberPlace, Packing
-from shardwright.storage.archives.window import open_window
+from shardwright.storage.archives.index import (
+    FOLDER,
+    IndexBuilder,
+    MemberPlace,
+    Packing,
+    check_count,
+    check_expansion,
+)
 from shardwright.storage.tar_index import TarHeader
+from shardwright.storage.window import open_window
 from shardwright.text import printable
 
 _BLOCK = 1 << 20
@@ -23,34 +29,24 @@ class _Unpacker:
         self._packed = packed
         self._plain = plain
         self._copy = copy
-        self._buffer = b""
-        self._buffer_end = 0
         self._position = 0
 
     def seekable(self) -> bool:
         return False
 
     def seek(self, position: int) -> None:
-        self._position = position
+        while self._position < position and self.read(min(_BLOCK, position - self._position)):
+            pass
 
     def read(self, length: int) -> bytes:
-        while self._buffer_end < self._position + length and (block := self._next_block()):
-            unread = max(0, self._buffer_end - self._position)
-            self._buffer = self._buffer[len(self._buffer) - unread :] + block
-            self._buffer_end += len(block)
-        start = len(self._buffer) - (self._buffer_end - self._position)
-        data = self._buffer[start : start + length]
-        self._position += len(data)
-        return data
-
-    def _next_block(self) -> bytes:
         with compression.reporting_damage(self._path):
-            block = self._plain.read(_BLOCK)
+            data = self._plain.read(length)
+        self._position += len(data)
         # By what has been read so far, so that a large bomb is refused as soon as a small one.
-        bounds.check_expansion(self._path, self._packed.tell(), self._buffer_end + len(block))
+        check_expansion(self._path, self._packed.tell(), self._position)
         if self._copy:
-            self._copy.write(block)
-        return block
+            self._copy.write(data)
+        return data
 
 
 @contextlib.contextmanager
@@ -75,12 +71,12 @@ def list_members(path: str, builder: IndexBuilder, scratch: str, open_inner_tars
         for header in tar_index.headers(file, printable(path)):
             if open_inner_tars and header.size and _is_inner_tar(header.name):
                 inner_tars.append(header)
-                bounds.check_count(path, len(inner_tars))
+                check_count(path, len(inner_tars))
             else:
                 _add(builder, header, "", 0)
     for inner in inner_tars:
         folder = inner.name[: -len(".tar")] + "/"
-        with open_window(plain_path, inner.offset, inner.size) as file:
+        with open_window(storage.read_ranges, plain_path, inner.offset, inner.size) as file:
             for header in tar_index.headers(file, printable(f"{path}/{inner.name}")):
                 _add(builder, header, folder, inner.offset)
     return plain_path

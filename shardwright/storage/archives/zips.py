@@ -1,203 +1,224 @@
-"""Listing a zip from its central directory.
+"""A zip's members: `zipfile` lists them once, and workers fetch their bytes by offset, many in a request."""
 
-`zipfile` would make an object for every member before any limit could be checked.
-"""
-
+import itertools
 import struct
+import zipfile
 import zlib
-from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from stat import S_ISLNK
-from typing import NamedTuple
 
 from shardwright import limits, storage
-from shardwright.errors import DataError
-from shardwright.storage.archives import bounds, zip_members
-from shardwright.storage.archives.index import FOLDER, ArchiveMember, IndexBuilder, MemberPlace, Packing
-from shardwright.storage.archives.zip_members import damaged
+from shardwright.errors import DataError, StorageError
+from shardwright.storage.archives.index import (
+    FOLDER,
+    ArchiveMember,
+    IndexBuilder,
+    MemberPlace,
+    Packing,
+    check_count,
+    check_expansion,
+)
 from shardwright.text import plain, printable, shorten
 
-_END = struct.Struct("<4sH4xHII2x")
-_END_64 = struct.Struct("<4s12xI12xQQQ")
-_LOCATOR_64_SIZE = 20
-_RECORD = struct.Struct("<4sxB2xHH4xIIIHHH4xII")
-_EXTRA_HEAD = struct.Struct("<HH")
-_RECORD_SIGNATURE = b"PK\1\2"
-_LONGEST_COMMENT = 0xFFFF
-_SEE_ZIP64 = 0xFFFFFFFF
-_ZIP64_FIELD = 0x0001
-_UNICODE_PATH_FIELD = 0x7075
+_HEADER = struct.Struct("<4s22xHH")
+_HEADER_MARK = b"PK\3\4"
+_RECORD_MARK = b"PK\1\2"
+_UNICODE_PATH_TAG = b"up"
 _ENCRYPTED_FLAG = 1
 _UTF8_FLAG = 1 << 11
 _UNIX_SYSTEMS = (3, 19)  # The second is macOS.
-_PACKINGS = {0: Packing.STORED, 8: Packing.DEFLATED}
+_PACKINGS = {zipfile.ZIP_STORED: Packing.STORED, zipfile.ZIP_DEFLATED: Packing.DEFLATED}
 _OTHER_METHODS = {9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "xz", 98: "PPMd"}
 _LINKS_AT_ONCE = 1000
-
-
-class _Directory(NamedTuple):
-    start: int
-    size: int
-    num_members: int
-    shift: int  # The bytes before the zip itself, as a self-extracting one has. Offsets leave them out.
-
-
-class _Record(NamedTuple):
-    signature: bytes
-    system: int
-    flags: int
-    method: int
-    crc: int
-    packed_size: int
-    size: int
-    name_length: int
-    extra_length: int
-    comment_length: int
-    attributes: int
-    offset: int
+# A member's own header says how long it is. Fetching this much more saves asking first.
+_USUAL_EXTRA_BYTES = 256
+_BLOCK = 4 << 20
 
 
 def list_members(path: str, size: int, builder: IndexBuilder) -> None:
-    directory = _find_directory(path, size)
-    _check_count(path, directory)
-    starts, ends = array("Q"), array("Q")
-    packed_total = unpacked_total = 0
-    links: list[ArchiveMember] = []
-    for record, raw_name, extra in _records(path, directory):
-        name = _name(record, raw_name, extra)
-        place = _place(path, name, record, extra, directory.shift)
-        end = place.offset + zip_members.HEADER.size + place.packed_size
-        if not 0 <= place.offset < end <= directory.start:
-            raise damaged(path, f"it places {plain(shorten(name))} outside itself")
-        starts.append(place.offset)
-        ends.append(end)
-        packed_total += end - place.offset
-        unpacked_total += place.size
-        if packed_total > size:
-            raise _overlap(path)
-        bounds.check_expansion(path, size, unpacked_total)
-
-        is_link = record.system in _UNIX_SYSTEMS and S_ISLNK(record.attributes >> 16)
-        if links and (not is_link or len(links) == _LINKS_AT_ONCE):
-            _add_links(links, builder)
-        if is_link and place.size <= limits.MAX_ARCHIVE_NAME_BYTES:
-            links.append(ArchiveMember(path, name, place))
+    infos = _read_directory(path)
+    check_count(path, len(infos))
+    _check_layout(path, size, infos)
+    check_expansion(path, size, sum(info.file_size for info in infos))
+    for are_links, run in itertools.groupby(infos, _is_link):
+        members = (_member(path, info) for info in run)
+        if are_links:
+            _add_links(members, builder)
         else:
-            builder.add(name, FOLDER if name.endswith("/") else place)
-    _add_links(links, builder)
-    # Old tools let the count run over at 65,536.
-    if (len(starts) - directory.num_members) % (1 << 16):
-        raise damaged(path, f"it lists {len(starts):,} members, and says it has {directory.num_members:,}")
-    if any(start < end for start, end in zip(sorted(starts)[1:], sorted(ends))):
-        raise _overlap(path)
+            for _, name, place in members:
+                builder.add(name, FOLDER if name.endswith("/") else place)
 
 
-def _overlap(path: str) -> DataError:
-    return damaged(path, "its members overlap, as those of a zip bomb do")
-
-
-def _add_links(links: list[ArchiveMember], builder: IndexBuilder) -> None:
-    for link, target in zip(links, zip_members.read_whole(links)):
-        builder.add_link(link.name, target.decode("utf-8", "surrogateescape"))
-    links.clear()
-
-
-def _find_directory(path: str, size: int) -> _Directory:
-    tail_size = min(size, _END_64.size + _LOCATOR_64_SIZE + _END.size + _LONGEST_COMMENT)
-    tail = storage.read_ranges([(path, size - tail_size, tail_size)])[0] or b""
-    at = tail.rfind(b"PK\5\6", 0, max(0, len(tail) - _END.size + 4))
-    if at < 0:
+def _read_directory(path: str) -> list[zipfile.ZipInfo]:
+    try:
+        with storage.open_read(path) as file, zipfile.ZipFile(file) as archive:
+            return archive.infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        if isinstance(error.__context__, StorageError):  # `zipfile` takes a failed read for a bad file.
+            raise error.__context__ from None
         raise DataError(
-            f"{printable(path)} is cut short, or is not a zip: its list of members is missing. "
-            "Download it again."
-        )
-    _, disk, count, directory_size, offset = _END.unpack_from(tail, at)
-    at_64 = at - _LOCATOR_64_SIZE - _END_64.size
-    if at_64 >= 0 and tail.startswith(b"PK\6\6", at_64):
-        at = at_64
-        _, disk, count, directory_size, offset = _END_64.unpack_from(tail, at)
-    if disk:
+            f"{printable(path)} is cut short, is damaged, or is not a whole zip: its list of members cannot "
+            f"be read ({plain(str(error))}). Download it again. If it is in several files, unpack it, and "
+            "give the folder."
+        ) from error
+
+
+def _check_layout(path: str, size: int, infos: Sequence[zipfile.ZipInfo]) -> None:
+    """What `zipfile` takes on trust."""
+    if any(info.volume for info in infos):
         raise DataError(
             f"{printable(path)} is one part of a zip in several files. Unpack it, and give the folder."
         )
-    bounds.check_count(path, count)
-    start = size - tail_size + at - directory_size
-    if start < offset:
-        raise damaged(path, "a part of it is missing")
-    return _Directory(start, directory_size, count, start - offset)
+    end = 0
+    for info in sorted(infos, key=lambda info: info.header_offset):
+        start = info.header_offset
+        if start < 0 or start + _HEADER.size + info.compress_size > size:
+            raise _damaged(path, f"it places {plain(shorten(_name(info)))} outside itself")
+        if start < end:
+            raise _damaged(path, "its members overlap, as those of a zip bomb do")
+        if _RECORD_MARK in info.comment or _RECORD_MARK.decode() in info.orig_filename:
+            raise _damaged(path, "a record in its list of members runs into the next")
+        end = start + _HEADER.size + info.compress_size
+    if _is_in_another_zip(path, min((info.header_offset for info in infos), default=size)):
+        raise DataError(
+            f"{printable(path)} is cut short, or is several zips joined: the only list of members at its end "
+            "is that of a zip inside it. Download it again, or unpack each zip and give the folder."
+        )
 
 
-def _check_count(path: str, directory: _Directory) -> None:
-    """The stated count may lie. Counting signatures is a hundred times as fast as reading records."""
-    if directory.size // _RECORD.size > limits.MAX_ARCHIVE_MEMBERS:
-        count = 0
-        carried = b""  # A signature may span two blocks.
-        for block in zip_members.blocks(path, directory.start, directory.size):
-            count += (carried + block).count(_RECORD_SIGNATURE)
-            carried = block[1 - len(_RECORD_SIGNATURE) :]
-            bounds.check_count(path, count)
+def _is_in_another_zip(path: str, start: int) -> bool:
+    """Whether the bytes before the first member are a zip's, and not a program that unpacks this one."""
+    [before] = storage.read_ranges([(path, 0, min(start, _BLOCK))])
+    before = before or b""
+    if before.startswith(_HEADER_MARK):
+        return True
+    # A program may hold the mark too, so after one it counts only if its member's bytes are this zip.
+    at = before.rfind(_HEADER_MARK, 0, max(0, len(before) - _HEADER.size + len(_HEADER_MARK)))
+    if at < 0:
+        return False
+    _, name_length, extra_length = _HEADER.unpack_from(before, at)
+    return at + _HEADER.size + name_length + extra_length == start
 
 
-def _records(path: str, directory: _Directory) -> Iterator[tuple[_Record, bytes, dict[int, bytes]]]:
-    """Each record, with its name and its extra fields."""
-    left = directory.size
-    with storage.open_read(path) as file:
-        file.seek(directory.start)
-        while left > 0:
-            head = file.read(_RECORD.size)
-            if len(head) < _RECORD.size or not head.startswith(_RECORD_SIGNATURE):
-                raise damaged(path, "its list of members has a wrong record")
-            record = _Record._make(_RECORD.unpack(head))
-            name, extra = file.read(record.name_length), file.read(record.extra_length)
-            file.read(record.comment_length)
-            left -= _RECORD.size + record.name_length + record.extra_length + record.comment_length
-            yield record, name, _extra_fields(extra)
-    if left:
-        raise damaged(path, "its list of members has a wrong record")
+def _is_link(info: zipfile.ZipInfo) -> bool:
+    is_short = info.file_size <= limits.MAX_ARCHIVE_NAME_BYTES
+    return info.create_system in _UNIX_SYSTEMS and S_ISLNK(info.external_attr >> 16) and is_short
 
 
-def _extra_fields(extra: bytes) -> dict[int, bytes]:
-    fields, at = {}, 0
-    while at + _EXTRA_HEAD.size <= len(extra):
-        tag, length = _EXTRA_HEAD.unpack_from(extra, at)
-        at += _EXTRA_HEAD.size + length
-        fields[tag] = extra[at - length : at]
-    return fields
+def _add_links(links: Iterator[ArchiveMember], builder: IndexBuilder) -> None:
+    while batch := list(itertools.islice(links, _LINKS_AT_ONCE)):
+        for link, target in zip(batch, read_whole(batch)):
+            builder.add_link(link.name, target.decode("utf-8", "surrogateescape"))
 
 
-def _name(record: _Record, raw: bytes, extra: dict[int, bytes]) -> str:
+def _name(info: zipfile.ZipInfo) -> str:
     """Many tools write UTF-8 and do not flag it. Unix tools write a name's bytes, whatever they are."""
-    is_unix = record.system in _UNIX_SYSTEMS
-    unicode_path = extra.get(_UNICODE_PATH_FIELD)
-    if unicode_path and unicode_path.startswith(struct.pack("<BI", 1, zlib.crc32(raw))):
-        raw = unicode_path[5:] or raw
+    is_unix = info.create_system in _UNIX_SYSTEMS
+    raw = info.orig_filename.encode("utf-8" if info.flag_bits & _UTF8_FLAG else "cp437")
+    raw = _unicode_path(info.extra, raw) or raw
     try:
-        name = raw.decode("utf-8", "surrogateescape" if is_unix or record.flags & _UTF8_FLAG else "strict")
+        name = raw.decode("utf-8", "surrogateescape" if is_unix else "strict")
     except UnicodeDecodeError:
         name = raw.decode("cp437")
     # On Unix a backslash can be part of a name.
     return name if is_unix and "/" in name else name.replace("\\", "/")
 
 
-def _place(path: str, name: str, record: _Record, extra: dict[int, bytes], shift: int) -> MemberPlace:
-    if record.flags & _ENCRYPTED_FLAG:
+def _unicode_path(extra: bytes, raw_name: bytes) -> bytes | None:
+    """The name in Info-ZIP's extra field, which `zipfile` reads only from Python 3.12."""
+    before, found, after = extra.partition(struct.pack("<BI", 1, zlib.crc32(raw_name)))
+    if not found or before[-4:-2] != _UNICODE_PATH_TAG:
+        return None
+    return after[: int.from_bytes(before[-2:], "little") - len(found)]
+
+
+def _member(path: str, info: zipfile.ZipInfo) -> ArchiveMember:
+    name = _name(info)
+    if info.flag_bits & _ENCRYPTED_FLAG:
         raise DataError(
             f"{printable(path)} is encrypted: {plain(shorten(name))} needs a password. "
             "Unpack it, and give the folder."
         )
-    if record.method not in _PACKINGS:
-        method = _OTHER_METHODS.get(record.method, f"method {record.method}")
+    if info.compress_type not in _PACKINGS:
+        method = _OTHER_METHODS.get(info.compress_type, f"method {info.compress_type}")
         raise DataError(
             f"{printable(path)} has {plain(shorten(name))} compressed with {method}, and only stored and "
             "deflated members can be read in place. Unpack it, and give the folder."
         )
-    numbers, wide = [], extra.get(_ZIP64_FIELD, b"")
-    for number in (record.size, record.packed_size, record.offset):
-        if number == _SEE_ZIP64 and wide:
-            number, wide = int.from_bytes(wide[:8], "little"), wide[8:]
-        numbers.append(number)
-    size, packed_size, offset = numbers
-    packing = _PACKINGS[record.method]
-    if packing == Packing.STORED and size != packed_size:
-        raise damaged(path, f"it gives two sizes for {plain(shorten(name))}")
-    return MemberPlace(packing, offset + shift, size, packed_size, record.crc)
+    packing = _PACKINGS[info.compress_type]
+    if packing == Packing.STORED and info.file_size != info.compress_size:
+        raise _damaged(path, f"it gives two sizes for {plain(shorten(name))}")
+    place = MemberPlace(packing, info.header_offset, info.file_size, info.compress_size, info.CRC)
+    return ArchiveMember(path, name, place)
+
+
+def _damaged(path: str, fault: str) -> DataError:
+    return DataError(f"{printable(path)} is damaged: {fault}. Download it again.")
+
+
+def _damaged_member(member: ArchiveMember, fault: str) -> DataError:
+    return _damaged(member.archive, f"its member {plain(shorten(member.name, 300))} {fault}")
+
+
+def _blocks(path: str, start: int, length: int, block_size: int) -> Iterator[bytes]:
+    for offset in range(start, start + length, block_size):
+        yield storage.read_ranges([(path, offset, min(block_size, start + length - offset))])[0] or b""
+
+
+def read_whole(members: Sequence[ArchiveMember]) -> Iterator[bytes]:
+    """Each member's bytes, from one batch of requests."""
+    ranges = []
+    for archive, name, place in members:
+        ranges.append(
+            (archive, place.offset, _HEADER.size + len(name) + _USUAL_EXTRA_BYTES + place.packed_size)
+        )
+    for member, data in zip(members, storage.read_ranges(ranges)):
+        start = _header_length(member, data or b"")
+        packed = memoryview(data or b"")[start : start + member.place.packed_size]
+        is_all_there = len(packed) == member.place.packed_size
+        yield b"".join(_checked(member, [packed]) if is_all_there else stream(member))
+
+
+def stream(member: ArchiveMember, block_size: int = _BLOCK) -> Iterator[bytes | memoryview]:
+    """A member's bytes in pieces. Damage may show only after the last."""
+    return _checked(
+        member, _blocks(member.archive, data_offset(member), member.place.packed_size, block_size)
+    )
+
+
+def data_offset(member: ArchiveMember) -> int:
+    [header] = storage.read_ranges([(member.archive, member.place.offset, _HEADER.size)])
+    return member.place.offset + _header_length(member, header or b"")
+
+
+def _header_length(member: ArchiveMember, data: bytes) -> int:
+    if len(data) < _HEADER.size or not data.startswith(_HEADER_MARK):
+        raise _damaged_member(member, "has a wrong header")
+    _, name_length, extra_length = _HEADER.unpack_from(data)
+    return _HEADER.size + name_length + extra_length
+
+
+def _checked(member: ArchiveMember, packed: Iterable[bytes | memoryview]) -> Iterator[bytes | memoryview]:
+    place = member.place
+    size = crc = 0
+    for piece in _inflated(member, packed) if place.packing == Packing.DEFLATED else packed:
+        size += len(piece)
+        if size > place.size:
+            raise _damaged_member(member, f"unpacks to more than its stated {place.size:,} bytes")
+        crc = zlib.crc32(piece, crc)
+        yield piece
+    if size < place.size:
+        raise _damaged_member(member, f"unpacks to less than its stated {place.size:,} bytes")
+    if crc != place.crc:
+        raise _damaged_member(member, "fails its CRC check")
+
+
+def _inflated(member: ArchiveMember, packed: Iterable[bytes | memoryview]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    try:
+        for block in packed:
+            while not inflater.eof and (piece := inflater.decompress(block, _BLOCK)):
+                yield piece
+                block = inflater.unconsumed_tail
+    except zlib.error as error:
+        raise _damaged_member(member, "cannot be decompressed") from error
