@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class ColumnType(Enum):
     BOOLEAN = auto()  # bool
     BOX = auto()  # float, in a shape of (4,): left, top, right and bottom, in the stored image's pixels
     MASK = auto()  # bytes: a PNG of the image's size, with an index into the column's classes for each pixel
+    ARRAY = auto()  # bytes: all the elements of the column's dtype and shape, little-endian and in C order
 
 
 def mask_type(num_classes: int) -> np.dtype:
@@ -59,6 +60,7 @@ class Column:
     extension: str = ""  # How the file's name ends, as in "jpg" or "mask.png".
     tfds_name: str = ""  # Where TFDS's own datasets have another name for it.
     in_index: bool = True  # Whether the index has a copy. It never has one of a file.
+    dtype: str = ""  # An ARRAY's, as NumPy names it.
 
     @cached_property
     def group(self) -> str:
@@ -82,6 +84,10 @@ class Column:
     def is_single(self) -> bool:
         """Whether the value is one element, and no list."""
         return self.is_file or not (self.ragged or self.shape)
+
+    def as_array(self, value: bytes) -> np.ndarray:
+        """An ARRAY's value, read-only. Raises ValueError if the bytes do not fill the shape."""
+        return np.frombuffer(value, np.dtype(self.dtype).newbyteorder("<")).reshape(cast(Any, self.shape))
 
     def flatten(self, value: Any) -> list[Any]:
         """A value's elements, row by row."""
