@@ -11,7 +11,7 @@ import corpus
 import numpy as np
 from PIL import Image, ImageOps
 
-from shardwright.images.prepare import prepare_image
+from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import Recipe
 
 
@@ -26,7 +26,7 @@ def main() -> None:
     for folder in parser.parse_args().photos:
         gains = []
         for path in corpus.photos_in(folder):
-            prepared = prepare_image(path.read_bytes(), Recipe(256))
+            prepared = SourceImage(path.read_bytes(), Recipe(256)).prepared()
             if prepared.data:
                 upright = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
                 reference = upright.resize(prepared.size, Image.Resampling.LANCZOS)

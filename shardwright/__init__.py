@@ -8,11 +8,15 @@ from shardwright.errors import DataError, ShardwrightError, StorageError, UsageE
 if TYPE_CHECKING:
     from shardwright.pipelines.build import build
     from shardwright.reader import Loader, concat, from_arrays, from_folder, mix, open
+    from shardwright.steps import Item, Reject, Step, step
 
 __all__ = [
     "DataError",
+    "Item",
     "Loader",
+    "Reject",
     "ShardwrightError",
+    "Step",
     "StorageError",
     "UsageError",
     "build",
@@ -21,11 +25,14 @@ __all__ = [
     "from_folder",
     "mix",
     "open",
+    "step",
 ]
 
-_HOMES = {"build": "pipelines.build"} | dict.fromkeys(
-    ("Loader", "concat", "from_arrays", "from_folder", "mix", "open"), "reader"
-)
+_HOMES = {
+    "build": "pipelines.build",
+    **dict.fromkeys(("Loader", "concat", "from_arrays", "from_folder", "mix", "open"), "reader"),
+    **dict.fromkeys(("Item", "Reject", "Step", "step"), "steps"),
+}
 
 
 def __getattr__(name: str) -> Any:

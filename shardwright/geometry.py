@@ -118,8 +118,11 @@ class View(NamedTuple):
 
     def cropped(self, x: int, y: int, size_wh: SizeWH) -> "View":
         """The part of the result so far whose top left corner is at (x, y)."""
+        return View(self._in_source(Box(x, y, *size_wh)), size_wh, self.turn)
+
+    def _in_source(self, part: Box) -> Box:
         self._require_no_padding()
-        width, height = size_wh
+        x, y, width, height = part
         whole_width, whole_height = self.size_wh
         # Undo the turn, to find the same part of the box.
         if self.turn.mirrors_x:
@@ -133,8 +136,11 @@ class View(NamedTuple):
         left, top, box_width, box_height = self.box
         scale_x = box_width / whole_width
         scale_y = box_height / whole_height
-        box = Box(left + x * scale_x, top + y * scale_y, width * scale_x, height * scale_y)
-        return View(box, size_wh, self.turn)
+        return Box(left + x * scale_x, top + y * scale_y, width * scale_x, height * scale_y)
+
+    def then(self, other: "View") -> "View":
+        """The one view that shows what `other`, which turns nothing, shows of this one's result."""
+        return View(self._in_source(other.box), other.size_wh, self.turn, other.padding)
 
     def padded_to(self, size_wh: SizeWH) -> "View":
         """The result so far in the middle of a larger image. Only `mirrored` can follow."""

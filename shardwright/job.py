@@ -1,6 +1,7 @@
 """One run of a build, as the launcher and every worker know it, and the files through which they talk."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from shardwright.outputs import Output
 from shardwright.recipe.earlier import EarlierVersion
 from shardwright.recipe.fixes import Fixes
 from shardwright.recipe.options import Options
-from shardwright.result import Result
+from shardwright.result import Result, StepCounts
 from shardwright.sources.plan import Plan
 from shardwright.sources.request import Request
 from shardwright.storage.archives import Archive
@@ -34,6 +35,7 @@ class StageProgress(NamedTuple):
     stage: BuildStage
     done: int
     total: int  # 0 while it is unknown.
+    steps: str = ""  # What each has dropped and made so far.
 
 
 @dataclass(frozen=True)
@@ -106,18 +108,27 @@ class Job:
         """Tell the launcher that a stage has begun, and how many samples it has."""
         self.report_done(stage, _TOTAL, count)
 
-    def report_done(self, stage: BuildStage, piece: str, count: int) -> None:
+    def report_done(
+        self, stage: BuildStage, piece: str, count: int, steps: Sequence[StepCounts] = ()
+    ) -> None:
         """Tell the launcher that a piece of a stage, of `count` samples, is done.
 
         A runner's counters are not live, so progress is empty files. A piece that runs twice has one name.
         """
-        storage.write(storage.join(self.progress_folder, f"{stage.letter}.{piece}.{count}"), b"")
+        numbers = [count, *(number for step in steps for number in (step.dropped, step.made))]
+        name = f"{stage.letter}.{piece}.{'_'.join(map(str, numbers))}"
+        storage.write(storage.join(self.progress_folder, name), b"")
 
     def progress(self) -> StageProgress:
         """That of the latest stage that has begun."""
         reports = [entry.name.split(".", 2) for entry in storage.list_dir(self.progress_folder)]
         for stage in (BuildStage.WRITING, BuildStage.PREPARING):
-            counts = {piece: int(count) for letter, piece, count in reports if letter == stage.letter}
-            if total := counts.pop(_TOTAL, 0):
-                return StageProgress(stage, min(total, sum(counts.values())), total)
+            pieces = {
+                piece: numbers.split("_") for letter, piece, numbers in reports if letter == stage.letter
+            }
+            if total := int(pieces.pop(_TOTAL, [0])[0]):
+                done, *of_steps = [sum(map(int, column)) for column in zip(*pieces.values())] or [0]
+                steps = zip(self.options.steps, of_steps[::2], of_steps[1::2])
+                counts = (StepCounts(step.name, step.fingerprint, *numbers) for step, *numbers in steps)
+                return StageProgress(stage, min(total, done), total, ", ".join(map(str, counts)))
         return StageProgress(BuildStage.SCANNING, 0, 0)

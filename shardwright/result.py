@@ -10,6 +10,21 @@ from shardwright.dataset.schema import Schema
 from shardwright.images.ranges import DatasetRanges
 
 
+@dataclass(frozen=True)
+class StepCounts:
+    name: str
+    fingerprint: str
+    dropped: int = 0  # The items for which it gave none.
+    made: int = 0  # Those that it gave in lists, or yielded.
+
+    def __str__(self) -> str:
+        made = f" and made {self.made:,}" if self.made else ""
+        return f"{self.name} dropped {self.dropped:,}{made}"
+
+    def plus(self, dropped: int, made: int) -> "StepCounts":
+        return StepCounts(self.name, self.fingerprint, self.dropped + dropped, self.made + made)
+
+
 @dataclass
 class Preparation:
     """What `PrepareImages` did to some images."""
@@ -20,6 +35,7 @@ class Preparation:
     processed: int = 0
     cached: int = 0
     extreme_ranges: DatasetRanges = field(default_factory=DatasetRanges)
+    steps: list[StepCounts] = field(default_factory=list)  # Empty where no image has met them.
 
     def add(self, other: "Preparation") -> None:
         self.encoding = self.encoding or other.encoding
@@ -28,12 +44,15 @@ class Preparation:
         self.processed += other.processed
         self.cached += other.cached
         self.extreme_ranges.add(other.extreme_ranges)
+        summed = [own.plus(more.dropped, more.made) for own, more in zip(self.steps, other.steps)]
+        self.steps = summed or self.steps or other.steps
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Preparation":
         typed: dict[str, Any] = {
             "optional_codecs": set(document["optional_codecs"]),
             "extreme_ranges": DatasetRanges.from_json(document["extreme_ranges"]),
+            "steps": [StepCounts(**counts) for counts in document["steps"]],
         }
         return cls(**document | typed)
 

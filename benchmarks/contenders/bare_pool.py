@@ -16,7 +16,7 @@ from shardwright.dataset import layout
 from shardwright.dataset.sample import Sample
 from shardwright.dataset.schema import Schema
 from shardwright.features.label import Label
-from shardwright.images.prepare import prepare_image
+from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import Recipe
 from shardwright.outputs import Record, output_named
 from shardwright.outputs.shards import make_record, write_shard
@@ -31,7 +31,7 @@ SIZES = ("width", "height", "original_width", "original_height")
 
 def record(name: str) -> Record:
     data = Path(SOURCE, name).read_bytes()
-    prepared, label = prepare_image(data, RECIPE), name.partition("/")[0]
+    prepared, label = SourceImage(data, RECIPE).prepared(), name.partition("/")[0]
     image = prepared.data or data
     sizes = dict(zip(SIZES, prepared.size + prepared.original_size))
     sample = Sample(

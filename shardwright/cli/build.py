@@ -1,6 +1,7 @@
 """`shardwright build`: runs a build, and prints what came of it."""
 
 import argparse
+import dataclasses
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -59,6 +60,7 @@ def _document(outcome: "BuildOutcome") -> dict[str, Any]:
         **describe(published.folder, published.manifest),
         **_counts(outcome.result),
         **outcome.source_json(),
+        "steps": [dataclasses.asdict(counts) for counts in outcome.result.overview.preparation.steps],
         "up_to_date": not published.is_new,
         "warnings": published.warnings,
     }
@@ -120,4 +122,5 @@ def print_outcome(outcome: "BuildOutcome") -> None:
         kept, encoded, cached = counts["images_kept"], counts["images_reencoded"], counts["images_cached"]
         images = f"{kept:,} kept as they were, {encoded:,} re-encoded; {cached:,} from the cache"
         facts = [*_source_facts(outcome), ("images", images)]
+        facts += [("step", str(counts)) for counts in result.overview.preparation.steps]
         summary.print_dataset(published.folder, published.manifest, facts)

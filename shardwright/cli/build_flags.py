@@ -22,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     groups = {group: parser.add_argument_group(group.value) for group in Group}
     for option in OPTIONS.values():
         about = option.help.replace("%", "%%")
-        groups[option.group].add_argument(option.flag, default=None, help=about, **_way_to_give(option))
+        groups[option.group].add_argument(
+            option.flag, dest=option.name, default=None, help=about, **_way_to_give(option)
+        )
     groups[Group.RUNNING].add_argument("--json", action="store_true", help="print one JSON object")
 
 

@@ -5,6 +5,7 @@ import time
 from typing import Any, Self
 
 from shardwright.cli import text
+from shardwright.text import plain
 
 _SECONDS_BETWEEN_LINES = 5
 _SECONDS_FOR_A_RATE = 1  # Work is reported in lumps, so an earlier rate would be nonsense.
@@ -42,7 +43,7 @@ class Progress:
         if self._bar:
             self._bar.stop()
 
-    def __call__(self, stage: str, done: int, total: int) -> None:
+    def __call__(self, stage: str, done: int, total: int, steps: str = "") -> None:
         now = time.monotonic()
         is_new_stage = stage != self._stage
         if is_new_stage:
@@ -50,6 +51,8 @@ class Progress:
             self._stage_started_at = now
             self._done_at_start = done
         figures = self._figures(done, total, now - self._stage_started_at)
+        if steps:
+            figures += f"; {plain(steps)}"
         if self._bar:
             if is_new_stage:
                 if self._bar_task is not None:

@@ -1,5 +1,6 @@
 """What flows through a build: samples, rejects and notes. None of them holds an image's bytes."""
 
+import re
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -8,8 +9,11 @@ from shardwright.features import Feature
 from shardwright.features.companions import Companion, Companions
 from shardwright.features.label import Label
 from shardwright.features.meta import Meta
+from shardwright.geometry import View
 from shardwright.images.cuts import Cut
 from shardwright.storage import Blob
+
+_ITEM_NUMBERS = re.compile(r"(#[0-9]+)+$")
 
 
 class RawLayout(NamedTuple):
@@ -35,6 +39,24 @@ class ImageOrigin(NamedTuple):
     to_source: bytes  # From this image's pixels: see `features.spatial.to_source`.
 
 
+class Parent(NamedTuple):
+    """The source's sample of which steps made this one."""
+
+    id: str
+    window: View | None = None  # From its upright image to the pixels that the steps gave, if not all of it.
+    pixels_hash: bytes = b""  # Of that image, where there is a window.
+
+
+def item_id(taken_id: str, number: int) -> str:
+    """That of one of the several items that a step gave."""
+    return f"{taken_id}#{number}"
+
+
+def parent_id(sample_id: str) -> str:
+    """The reverse of any number of `item_id`."""
+    return _ITEM_NUMBERS.sub("", sample_id)
+
+
 class Sample(NamedTuple):
     """One image and what is known about it. Change one with `_replace`.
 
@@ -56,6 +78,7 @@ class Sample(NamedTuple):
     declared_in: str = ""  # The sidecar or table row, for messages. It never reaches the output.
     row_number: int = 0  # In its table. The rows of one image are gathered in this order.
     origin: ImageOrigin | None = None  # PrepareImages carries it into the original size and `to_source`.
+    parent: Parent | None = None  # None where that is the sample itself, with all of its image.
 
     # Set by PrepareImages.
     sha256: bytes = b""
@@ -68,6 +91,10 @@ class Sample(NamedTuple):
     orientation: int = 1  # EXIF's, by which the source's image was turned.
     pack: str = ""  # The pack in the cache that lists this image.
     cuts: tuple[Cut, ...] = ()  # The personal metadata in `image`. The hash is of the bytes without it.
+
+    @property
+    def window(self) -> View | None:
+        return self.parent.window if self.parent else None
 
     def features(self) -> dict[type[Feature], Any]:
         """The value of each feature that this sample has."""

@@ -16,6 +16,7 @@ from shardwright.storage import Blob
 EXTENSION = re.compile(r"(?!(cls|json|jpg|png)$)[a-z0-9][a-z0-9_.-]{0,29}")
 """A companion's extension: it fits a tar header beside any key, and is none of the sample's own."""
 
+_TEXT = frozenset({"txt", "json", "jsonl", "xml", "csv", "tsv", "yaml", "yml", "md", "html", "caption"})
 _TAKEN_NAMES = ("image", "label", "id", "meta")
 
 
@@ -27,6 +28,10 @@ class Companion(NamedTuple):
     def ending(self) -> str:
         """`png` of `depth.png`."""
         return self.extension.rpartition(".")[2]
+
+    @property
+    def is_text(self) -> bool:
+        return self.ending in _TEXT
 
     @property
     def names(self) -> tuple[str, ...]:

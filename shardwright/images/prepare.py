@@ -15,7 +15,7 @@ from shardwright.images.cuts import Cut, with_cuts
 from shardwright.images.header import Header, check_size
 from shardwright.images.ranges import ValueRange
 from shardwright.images.recipe import BadImage, Recipe
-from shardwright.images.resize import render
+from shardwright.images.resize import render, render_into
 from shardwright.limits import MAX_PIXELS
 
 # Below this many pixels a side, several of JPEG's scales round to one size, and the decoder may pick another.
@@ -36,35 +36,124 @@ class Prepared(NamedTuple):
     cuts: tuple[Cut, ...] = ()  # What is left out of the bytes that are kept.
 
 
-def prepare_image(
-    data: bytes,
-    recipe: Recipe,
-    raw: tuple[int, int, int, bool] | None = None,
-    reserve: Callable[[int], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
-) -> Prepared:
-    """Raises `BadImage` with the reason, if the bytes are no whole image. `raw` is a `RawLayout`.
+class SourceImage:
+    """A file's bytes. However much is asked of it, it is decoded at its full size at most once.
 
-    The work is done inside `reserve`, which is given the most bytes of memory that it should take.
+    Its methods raise `BadImage` with the reason, if the bytes are no whole image. `raw` is a `RawLayout`.
+    Decoding is done inside `reserve`, which is given the most bytes of memory that it should take.
     """
-    if not data:
-        raise BadImage("empty file")
-    if raw:
-        with reserve(_memory_needed("raw", (raw[1], raw[0]), recipe)):
-            return _encode(_from_raw(data, *raw), recipe)
-    encoding, header = _identify(data)
-    with reserve(_memory_needed(encoding, header.size_wh if header else convert.size_of(data), recipe)):
-        if header and encoding == recipe.encoding and (kept := _kept(data, header, recipe)):
-            return kept
-        return _encode(_decode(data, header if encoding == "jpeg" else None, recipe), recipe)
 
+    def __init__(
+        self,
+        data: bytes,
+        recipe: Recipe,
+        raw: tuple[int, int, int, bool] | None = None,
+        reserve: Callable[[int], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
+    ) -> None:
+        self.data = data
+        self._recipe = recipe
+        self._raw = raw
+        self._reserve = reserve
+        self._whole: DecodedImage | None = None
+        self._upright: np.ndarray | None = None
 
-def _memory_needed(encoding: str, size_wh: SizeWH, recipe: Recipe) -> int:
-    num_pixels = math.prod(size_wh)
-    if num_pixels > MAX_PIXELS:  # It is refused unread.
-        return 0
-    if isinstance(recipe.resize, tuple):
-        num_pixels = max(num_pixels, math.prod(recipe.resize))
-    return num_pixels * (_JPEG_BYTES_PER_PIXEL if encoding == "jpeg" else BYTES_PER_PIXEL)
+    def prepared(self) -> Prepared:
+        """What the recipe makes of all of it."""
+        header = self._header
+        with self._reserve(self._memory_needed()):
+            if (
+                header
+                and self._encoding == self._recipe.encoding
+                and (kept := _kept(self.data, header, self._recipe))
+            ):
+                return kept
+            # A JPEG's decoder does a part of a large reduction, and its pixels are then others.
+            shrink = _shrink_factor(self._jpeg_header, self._recipe) if self._jpeg_header else 1
+            return _encode(self._whole if self._whole and shrink == 1 else self._decode(shrink), self._recipe)
+
+    def prepared_from(self, pixels: np.ndarray) -> Prepared:
+        """What the recipe makes of upright pixels that stand in for its own."""
+        height, width, _ = pixels.shape
+        decoded = self._whole or DecodedImage(pixels, (width, height))
+        made = _encode(
+            decoded._replace(pixels=pixels, stored_wh=(width, height), orientation=1), self._recipe
+        )
+        return made._replace(original_size=self.upright_wh(), orientation=self.orientation())
+
+    def upright_pixels(self) -> np.ndarray:
+        """RGB, in memory of their own."""
+        if self._upright is None:
+            whole = self._decoded_whole()
+            view = View.of(whole.stored_wh).turned(Turn.from_exif(whole.orientation))
+            self._upright = np.ascontiguousarray(render(whole.pixels, view))
+        return self._upright
+
+    def upright_wh(self) -> SizeWH:
+        stored_wh = self._jpeg_header.size_wh if self._jpeg_header else self._decoded_whole().stored_wh
+        return Turn.from_exif(self.orientation()).size_after(stored_wh)
+
+    def orientation(self) -> int:
+        """EXIF's. Only a JPEG is sure to have it before its pixels."""
+        return (self._jpeg_header or self._decoded_whole()).orientation
+
+    @functools.cached_property
+    def _encoding(self) -> str:
+        if self._raw:
+            return "raw"
+        if self.data.startswith(jpeg.MAGIC):
+            return "jpeg"
+        return "png" if self.data.startswith(png.MAGIC) else "other"
+
+    @functools.cached_property
+    def _header(self) -> Header | None:
+        if not self.data:
+            raise BadImage("empty file")
+        if self._encoding == "jpeg":
+            return jpeg.read_header(self.data)
+        return png.read_header(self.data) if self._encoding == "png" else None
+
+    @property
+    def _jpeg_header(self) -> Header | None:
+        return self._header if self._encoding == "jpeg" else None
+
+    def _memory_needed(self) -> int:
+        if self._header:
+            size_wh = self._header.size_wh
+        else:
+            size_wh = (self._raw[1], self._raw[0]) if self._raw else convert.size_of(self.data)
+        num_pixels = math.prod(size_wh)
+        if num_pixels > MAX_PIXELS:  # It is refused unread.
+            return 0
+        if isinstance(self._recipe.resize, tuple):
+            num_pixels = max(num_pixels, math.prod(self._recipe.resize))
+        return num_pixels * (_JPEG_BYTES_PER_PIXEL if self._jpeg_header else BYTES_PER_PIXEL)
+
+    def _decoded_whole(self) -> DecodedImage:
+        if self._whole is None:
+            with self._reserve(self._memory_needed()):
+                decoded = self._decode(shrink=1)
+                if decoded.pixels.shape[2] == 4:  # That memory is the decoder's, for its next image too.
+                    rgb = np.empty((*decoded.pixels.shape[:2], 3), np.uint8)
+                    decoded = decoded._replace(
+                        pixels=render_into(decoded.pixels, View.of(decoded.stored_wh), rgb)
+                    )
+                self._whole = decoded
+        return self._whole
+
+    def _decode(self, shrink: int) -> DecodedImage:
+        data, header = self.data, self._jpeg_header
+        if self._raw:
+            return _from_raw(data, *self._raw)
+        if header is None:
+            if not self._recipe.first_frame:
+                tiff_pages.refuse_stack(data)
+            return convert.decode(data, self._recipe.pixel_range)
+        with contextlib.suppress(jpeg.NeedsPillow):
+            return DecodedImage(jpeg.decode(data, header, shrink), header.size_wh, header.orientation, shrink)
+        if not jpeg.pillow_opens(data):
+            data = jpeg.without_metadata(data)
+        # Pillow may have taken an orientation from XMP as it opened the file.
+        return convert.decode(data)._replace(orientation=header.orientation)
 
 
 def _encode(decoded: DecodedImage, recipe: Recipe) -> Prepared:
@@ -81,16 +170,6 @@ def _encode(decoded: DecodedImage, recipe: Recipe) -> Prepared:
         decoded.warnings,
         decoded.value_range,
     )
-
-
-def decode_upright(data: bytes) -> np.ndarray:
-    """The RGB pixels that a build with no resize would start from. Bad bytes raise `BadImage`."""
-    if not data:
-        raise BadImage("empty file")
-    encoding, header = _identify(data)
-    decoded = _decode(data, header if encoding == "jpeg" else None, Recipe())
-    upright = View.of(decoded.stored_wh).turned(Turn.from_exif(decoded.orientation))
-    return render(decoded.pixels[:, :, :3], upright)
 
 
 @functools.lru_cache(maxsize=1024)  # Images of one size then share a view, which is pickled once.
@@ -126,14 +205,6 @@ def _size_and_box(upright_wh: SizeWH, recipe: Recipe) -> tuple[SizeWH, tuple[flo
     else:
         scale = min(1, recipe.resize / min(upright_wh))
     return (max(1, round(width * scale)), max(1, round(height * scale))), upright_wh
-
-
-def _identify(data: bytes) -> tuple[str, Header | None]:
-    if data.startswith(jpeg.MAGIC):
-        return "jpeg", jpeg.read_header(data)
-    if data.startswith(png.MAGIC):
-        return "png", png.read_header(data)
-    return "other", None
 
 
 def _kept(data: bytes, header: Header, recipe: Recipe) -> Prepared | None:
@@ -177,21 +248,6 @@ def _from_raw(data: bytes, height: int, width: int, channels: int, planar: bool)
     else:
         pixels = flat.reshape(height, width, channels)
     return DecodedImage(convert.from_array(pixels), (width, height))
-
-
-def _decode(data: bytes, jpeg_header: Header | None, recipe: Recipe) -> DecodedImage:
-    if jpeg_header is None:
-        if not recipe.first_frame:
-            tiff_pages.refuse_stack(data)
-        return convert.decode(data, recipe.pixel_range)
-    with contextlib.suppress(jpeg.NeedsPillow):
-        shrink = _shrink_factor(jpeg_header, recipe)
-        pixels = jpeg.decode(data, jpeg_header, shrink)
-        return DecodedImage(pixels, jpeg_header.size_wh, jpeg_header.orientation, shrink)
-    if not jpeg.pillow_opens(data):
-        data = jpeg.without_metadata(data)
-    # Pillow may have taken an orientation from XMP as it opened the file.
-    return convert.decode(data)._replace(orientation=jpeg_header.orientation)
 
 
 def _shrink_factor(header: Header, recipe: Recipe) -> int:

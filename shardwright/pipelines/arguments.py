@@ -3,13 +3,13 @@
 import itertools
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from shardwright import storage
 from shardwright.dataset import manifest
 from shardwright.errors import DataError, UsageError
-from shardwright.recipe import config, places, record
+from shardwright.recipe import config, places, record, steps
 from shardwright.recipe.earlier import EARLIER_VERSION
 from shardwright.recipe.fixes import FIX_OPTIONS
 from shardwright.recipe.options import OPTIONS, SOURCE_OPTIONS, Options, parse_options
@@ -31,11 +31,16 @@ def resolve(source: PathLike | Sequence[PathLike], out: PathLike, given: dict[st
     sources = _absolute_paths("SOURCE", [source] if isinstance(source, str | os.PathLike) else source)
     [out] = _absolute_paths("OUT", [out])
     given = places.from_folder(config.checked_keywords(given), storage.absolute("."))
+    recipes = {}
     if "config" in given:
-        given = record.overridden(_read_config(given["config"]), given)
+        recipes[f"--config {printable(given['config'])}"] = from_file = _read_config(given["config"])
+        given = record.overridden(from_file, given)
     if "like" in given:
         given["like"], liked = manifest.find(given["like"])
-        given = record.overridden(_taken_from(liked, sources), given)
+        recipes[f"{liked.name} {liked.version}"] = from_liked = _taken_from(liked, sources)
+        given = record.overridden(from_liked, given)
+    if "steps" in given:
+        given["steps"] = _packed_steps(given["steps"], recipes)
     given = places.in_source(given, sources[0])
     lines = {name: given.pop(name) for name in list(given) if OPTIONS[name].is_given_lines(given[name])}
     options = parse_options(sources[0], given)
@@ -47,6 +52,15 @@ def resolve(source: PathLike | Sequence[PathLike], out: PathLike, given: dict[st
     protect_sources(sources, out, options)
     _refuse_whole_globs(options.ignore, sources)
     return BuildArguments(tuple(sources), out, options, "name" in given, lines)
+
+
+def _packed_steps(given: Any, recipes: Mapping[str, Mapping[str, Any]]) -> tuple[steps.PackedStep, ...]:
+    from shardwright.steps.packing import pack
+
+    packed = tuple(pack(step) for step in steps.listed(given) if not isinstance(step, Mapping))
+    for where, recipe in {**recipes, "steps=": {"steps": given}}.items():
+        steps.check_given_again(steps.recorded_in(recipe.get("steps")), packed, where)
+    return packed
 
 
 def _read_config(path: str) -> dict[str, Any]:
@@ -67,20 +81,22 @@ def _read_config(path: str) -> dict[str, Any]:
 def _taken_from(liked: manifest.Manifest, sources: Sequence[str]) -> dict[str, Any]:
     """What `--like` replays. Its fixes are not among them, since they add to those that are given."""
     not_taken = {"version", EARLIER_VERSION, *FIX_OPTIONS}
-    if liked.origin and record.knows_raw_data(liked) and all(map(_is_built, sources)):
+    built = list(map(_built_at, sources))
+    if liked.origin and record.knows_raw_data(liked) and all(built):
         not_taken |= liked.origin.options.keys() & SOURCE_OPTIONS.keys()  # They have done their work.
+    if all(source and source.recipe["steps"] == liked.recipe["steps"] for source in built):
+        not_taken.add("steps")
     return {name: value for name, value in record.keywords_of(liked).items() if name not in not_taken}
 
 
-def _is_built(source: str) -> bool:
+def _built_at(source: str) -> manifest.Manifest | None:
     entry = storage.stat(source)
     if entry is None or not entry.is_dir:
-        return False
+        return None
     try:
-        manifest.find(source)
+        return manifest.find(source)[1]
     except (UsageError, DataError):
-        return False
-    return True
+        return None
 
 
 def _refuse_whole_globs(globs: Sequence[str], sources: Sequence[str]) -> None:

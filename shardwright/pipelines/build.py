@@ -71,7 +71,7 @@ def run_build(
     beam_args: Sequence[str] = (),
     *,
     verbose: bool = False,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Callable[[str, int, int, str], None] | None = None,
     say: Callable[[str], None] = _log.warning,
 ) -> BuildOutcome:
     """A build for the command line or for `build`. `given` has the options by the names of `Options`."""
@@ -114,7 +114,10 @@ def _with_large_images(error: ShardwrightError, job: Job) -> ShardwrightError:
 
 
 def _run(
-    driver: Driver, job: Job, progress: Callable[[str, int, int], None] | None, say: Callable[[str], None]
+    driver: Driver,
+    job: Job,
+    progress: Callable[[str, int, int, str], None] | None,
+    say: Callable[[str], None],
 ) -> Result | None:
     """Run the pipeline, and again if a pack was damaged or a source file changed under it."""
 

@@ -36,6 +36,7 @@ class Names(Enum):
     LINES = auto()  # A short file, whose lines may be given in its place.
     LABEL_FILES = auto()  # Each is FILE or SPLIT=FILE, and may be looked for in SOURCE.
     FOLDER = auto()  # It may be looked for in SOURCE.
+    CODE = auto()  # Each may be FILE.py:NAME.
     AS_IT_IS = auto()  # A dataset or a recipe.
 
 
@@ -72,7 +73,7 @@ class Option:
 
 
 def flag_of(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    return "--step" if name == "steps" else f"--{name.replace('_', '-')}"
 
 
 def option(default: Any, *about: Any, **more: Any) -> Any:

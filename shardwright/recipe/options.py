@@ -15,9 +15,11 @@ from shardwright.dataset import layout
 from shardwright.errors import UsageError
 from shardwright.images.recipe import Filter, PixelRange
 from shardwright.outputs import all_outputs
+from shardwright.recipe import steps as recipe_steps
 from shardwright.recipe import values
 from shardwright.recipe.declare import Group, Kept, Names, option, options_of
 from shardwright.recipe.earlier import VersionName, path_or_version_name
+from shardwright.recipe.steps import PackedStep
 
 NEXT_VERSION = "next"
 
@@ -401,6 +403,18 @@ class Options(SourceOptions):
         values.shares,
         "different names (not 'all') with shares that add up to 1: train=0.8,val=0.2",
         as_json=values.shares_as_json,
+        kept=Kept.RECIPE,
+    )
+    steps: tuple[PackedStep, ...] = option(
+        (),
+        Group.IMAGES,
+        "FILE.py:NAME",
+        "a step of your own, run on each image before the resize; also MODULE:NAME; may be repeated",
+        recipe_steps.listed,
+        "FILE.py:NAME, MODULE:NAME, or a list of steps",
+        repeats=True,
+        names=Names.CODE,
+        as_json=recipe_steps.as_json,
         kept=Kept.RECIPE,
     )
     group_by: str | None = option(

@@ -30,12 +30,17 @@ def from_folder(given: Mapping[str, Any], folder: str) -> dict[str, Any]:
             return whole(path)
         return _FOUND + posixpath.normpath(path)
 
+    def step_from_folder(step: Any) -> Any:
+        return whole(step) if isinstance(step, str) and step.rpartition(":")[0].endswith(".py") else step
+
     placed = dict(given)
     for name, value in given.items():
         option = OPTIONS[name]
         if option.names is None or (isinstance(value, Mapping) and option.names is Names.AS_IT_IS):
             continue
-        if not option.is_given_lines(value):
+        if option.names is Names.CODE:
+            placed[name] = tuple(map(step_from_folder, option.parse(value)))
+        elif not option.is_given_lines(value):
             parsed = option.parse(value)
             if parsed and option.names is Names.LABEL_FILES:  # A file's own name may have a `=`.
                 parsed = tuple(whole(text) if storage.stat(whole(text)) else text for text in parsed)

@@ -26,7 +26,6 @@ def recipe_of(options: Options, fixes: Fixes, encoding: str, fit: str | None) ->
         "format": encoding,
         "quality": options.quality if encoding == "jpeg" else None,
         **fixes.to_recipe(),
-        "steps": [],  # Each has its `name`, `fingerprint` and `arguments`.
     }
 
 

@@ -20,7 +20,7 @@ from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.rle import to_rle
 from shardwright.features.spatial.rows import ObjectRow, pack_objects
 from shardwright.features.target import Target
-from shardwright.images.prepare import prepare_image, view_for
+from shardwright.images.prepare import SourceImage, view_for
 from shardwright.images.recipe import Recipe
 from shardwright.storage import Blob
 from shardwright.transforms.prepare.loose_coordinates import check_coordinates
@@ -227,10 +227,12 @@ def test_a_stack_of_masks_is_a_bad_sample_but_for_first_frame(tmp_path):
 
 
 def test_a_tiffs_thumbnail_makes_no_stack_and_an_animation_is_counted():
-    assert prepare_image(stack(picture(0), picture(0, (12, 10))), Recipe()).warnings == ()
-    [warning] = prepare_image(
-        encoded(picture(0), "GIF", save_all=True, append_images=[picture(1)]), Recipe()
-    ).warnings
+    assert SourceImage(stack(picture(0), picture(0, (12, 10))), Recipe()).prepared().warnings == ()
+    [warning] = (
+        SourceImage(encoded(picture(0), "GIF", save_all=True, append_images=[picture(1)]), Recipe())
+        .prepared()
+        .warnings
+    )
     assert "first frame" in warning
 
 

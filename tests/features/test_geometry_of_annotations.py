@@ -27,7 +27,7 @@ from shardwright.features.spatial.rows import ObjectRow, pack_objects
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.features.spatial.to_source import chained, matrix_back
 from shardwright.geometry import MIRROR, Turn, View
-from shardwright.images.prepare import prepare_image, view_for
+from shardwright.images.prepare import SourceImage, view_for
 from shardwright.images.recipe import Recipe
 from shardwright.images.resize import render
 from shardwright.storage import read_blobs
@@ -105,7 +105,7 @@ def test_annotations_stay_on_their_shapes(seed, orientation, drawn_on, form, res
     )
     segmentation = Segmentation(reading.classes)
     source = png(as_stored(upright, orientation), orientation)
-    pixels = np.asarray(Image.open(io.BytesIO(prepare_image(source, recipe).data or source)))
+    pixels = np.asarray(Image.open(io.BytesIO(SourceImage(source, recipe).prepared().data or source)))
 
     # The reader.
     size_wh = pixels.shape[1::-1]

@@ -15,7 +15,7 @@ from support import cli, cli_json, encoded, picture, put
 
 import shardwright
 from shardwright.images import ranges
-from shardwright.images.prepare import prepare_image
+from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import BadImage, PixelRange, Recipe
 from shardwright.recipe.options import parse_options
 
@@ -61,7 +61,9 @@ def colour_png(values):
 
 
 def prepare(data, pixel_range=None):
-    return prepare_image(data, Recipe(encoding="png", pixel_range=pixel_range and PixelRange(*pixel_range)))
+    return SourceImage(
+        data, Recipe(encoding="png", pixel_range=pixel_range and PixelRange(*pixel_range))
+    ).prepared()
 
 
 def colours(data, pixel_range=None):

@@ -18,7 +18,7 @@ from support import cli, cli_json, encoded, files_of, picture, put, real_data
 import shardwright as sw
 from shardwright.images.cuts import with_cuts
 from shardwright.images.metadata import has_location
-from shardwright.images.prepare import prepare_image
+from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import BadImage, Recipe
 from shardwright.images.strip import stripped
 
@@ -112,16 +112,16 @@ def frames(data):
 def test_a_kept_image_loses_its_tags_and_keeps_its_pixels_and_profile(name):
     data, recipe = KEPT[name], Recipe(encoding="png" if name == "png" else "jpeg", strip_metadata=True)
     assert b"SECRET" in data
-    prepared = prepare_image(data, recipe)
+    prepared = SourceImage(data, recipe).prepared()
     bare = with_cuts(data, prepared.cuts)
     assert prepared.data is None and not has_location(bare) and b"SECRET" not in bare
     assert frames(bare) == frames(data) and Image.open(io.BytesIO(bare)).info["icc_profile"] == PROFILE
-    assert prepare_image(bare, recipe).cuts == ()
+    assert SourceImage(bare, recipe).prepared().cuts == ()
 
 
 def test_an_image_that_is_encoded_anew_has_no_tags():
     assert has_location(KEPT["exif"])
-    assert b"SECRET" not in prepare_image(KEPT["exif"], Recipe(resize=16)).data
+    assert b"SECRET" not in SourceImage(KEPT["exif"], Recipe(resize=16)).prepared().data
 
 
 @pytest.mark.parametrize("name", [*KEPT, *COMPANIONS])

@@ -12,7 +12,7 @@ from PIL import Image, PngImagePlugin
 from support import encoded, picture
 
 from shardwright.images import jpeg
-from shardwright.images.prepare import prepare_image
+from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import BadImage, Recipe
 
 PNG = Recipe(encoding="png")
@@ -25,7 +25,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:::PIL")
 
 def stored(data, recipe=PNG):
     """As stock WebDataset decodes it."""
-    return np.asarray(Image.open(io.BytesIO(prepare_image(data, recipe).data or data)).convert("RGB"))
+    return np.asarray(
+        Image.open(io.BytesIO(SourceImage(data, recipe).prepared().data or data)).convert("RGB")
+    )
 
 
 def segment(marker, content):
@@ -84,7 +86,7 @@ def test_a_jpeg_is_kept_exactly_when_pillow_opens_it(changes):
         opens = True
     except Exception:
         opens = False
-    assert (prepare_image(data, Recipe()).data is None) == (opens and jpeg.is_plainly_sound(data))
+    assert (SourceImage(data, Recipe()).prepared().data is None) == (opens and jpeg.is_plainly_sound(data))
 
 
 def test_the_usual_jpeg_is_kept_without_asking_pillow():
@@ -188,4 +190,4 @@ def test_a_decoder_that_lacks_memory_gives_no_verdict(monkeypatch):
 
     monkeypatch.setattr("simplejpeg.decode_jpeg", fail)
     with pytest.raises(MemoryError):
-        prepare_image(GOOD, Recipe())
+        SourceImage(GOOD, Recipe()).prepared()

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from support import encoded, picture, real_data, run_python
 
 from shardwright.images import resize
-from shardwright.images.prepare import prepare_image
+from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import BadImage, Recipe
 
 PNG = Recipe(encoding="png")
@@ -18,7 +18,7 @@ LANCZOS = Image.Resampling.LANCZOS
 
 
 def stored(data, recipe=PNG, raw=None):
-    prepared = prepare_image(data, recipe, raw)
+    prepared = SourceImage(data, recipe, raw).prepared()
     image = Image.open(io.BytesIO(prepared.data or data))
     assert (image.format.lower(), image.size) == (recipe.encoding, prepared.size)
     return np.asarray(image.convert("RGB")).astype(int)
@@ -40,7 +40,7 @@ def test_every_orientation_comes_out_upright(orientation, format):
     data = with_orientation(picture(0), orientation, format)
     expected = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
     assert np.array_equal(stored(data), expected)
-    assert prepare_image(data, PNG).original_size == expected.size
+    assert SourceImage(data, PNG).prepared().original_size == expected.size
 
 
 @settings(max_examples=60)
@@ -113,7 +113,7 @@ def test_pillow_stands_in_where_there_is_no_simd_resizer(monkeypatch):
     ids=lambda value: "" if isinstance(value, bytes) else None,
 )
 def test_bytes_are_kept_only_where_every_reader_agrees(data, recipe, kept):
-    assert (prepare_image(data, recipe).data is None) == kept
+    assert (SourceImage(data, recipe).prepared().data is None) == kept
     assert stored(data, recipe).shape[2] == 3
 
 
@@ -132,7 +132,7 @@ def test_stray_bytes_in_a_good_jpeg_are_cleaned_away():
         good[:-2] + b"stray bytes here" + good[-2:],
         good[:-2] + bytes(900) + good[-2:],
     ):
-        assert prepare_image(data, Recipe()).data is not None
+        assert SourceImage(data, Recipe()).prepared().data is not None
         assert np.array_equal(stored(data), stored(good))
 
 
@@ -142,7 +142,7 @@ def test_every_truncation_is_refused(format, recipe):
     data = encoded(picture(0, (24, 24)), format)
     for length in range(0, len(data) - 1, 7):
         with pytest.raises(BadImage):
-            prepare_image(data[:length], recipe)
+            SourceImage(data[:length], recipe).prepared()
 
 
 def test_a_jpeg_with_a_hole_is_refused_even_behind_stray_bytes():
@@ -151,7 +151,7 @@ def test_a_jpeg_with_a_hole_is_refused_even_behind_stray_bytes():
     tables = data.index(b"\xff\xdb")
     for bad in (holed, holed[:tables] + b"\1\2\3" + holed[tables:], data[:-2]):
         with pytest.raises(BadImage, match="truncated"):
-            prepare_image(bad, Recipe())
+            SourceImage(bad, Recipe()).prepared()
 
 
 def test_nearly_every_zeroed_block_in_real_photos_is_caught():
@@ -160,7 +160,7 @@ def test_nearly_every_zeroed_block_in_real_photos_is_caught():
         data = path.read_bytes()
         middle = len(data) * 2 // 3
         try:
-            prepare_image(data[:middle] + bytes(4096) + data[middle + 4096 :], Recipe())
+            SourceImage(data[:middle] + bytes(4096) + data[middle + 4096 :], Recipe()).prepared()
         except BadImage:
             caught += 1
     assert caught >= 0.9 * len(photos)
@@ -190,9 +190,9 @@ def test_transparency_lies_on_white():
 def test_sixteen_bits_are_scaled_and_a_dark_range_is_noted(format):
     scan = encoded(Image.fromarray(np.array([[0, 257 * 100, 65535]], np.uint16)), format)
     assert stored(scan)[0, :, 0].tolist() == [0, 100, 255]
-    assert not prepare_image(scan, PNG).value_range.is_dark
+    assert not SourceImage(scan, PNG).prepared().value_range.is_dark
     dark = encoded(Image.fromarray(np.array([[4095]], np.uint16)), format)
-    assert prepare_image(dark, PNG).value_range.is_dark
+    assert SourceImage(dark, PNG).prepared().value_range.is_dark
 
 
 @pytest.mark.parametrize(
@@ -231,10 +231,10 @@ def test_a_declared_size_past_the_limit_is_refused_before_any_pixel():
     reasons, peak = run_python(
         """
 import json, sys
-from shardwright.images.prepare import prepare_image, BadImage, Recipe
+from shardwright.images.prepare import SourceImage, BadImage, Recipe
 reasons = []
 for data in sys.argv[1:]:
-    try: prepare_image(bytes.fromhex(data), Recipe())
+    try: SourceImage(bytes.fromhex(data), Recipe()).prepared()
     except BadImage as error: reasons.append(str(error))
 import psutil
 print(json.dumps([reasons, psutil.Process().memory_info().rss]))

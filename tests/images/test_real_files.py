@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from support import cli_json, real_data, run_python
 
-from shardwright.images.prepare import prepare_image
+from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import Recipe
 
 COMPARE = """
@@ -35,7 +35,9 @@ print(json.dumps([worst, count]))
 
 def pixels(path, recipe):
     data = path.read_bytes()
-    return np.asarray(Image.open(io.BytesIO(prepare_image(data, recipe).data or data)).convert("RGB"), int)
+    return np.asarray(
+        Image.open(io.BytesIO(SourceImage(data, recipe).prepared().data or data)).convert("RGB"), int
+    )
 
 
 @pytest.mark.slow

@@ -18,9 +18,10 @@ BELOW = {
     "outputs": ["dataset"],
     "recipe": ["outputs"],
     "sources": ["recipe"],
+    "steps": ["recipe"],
     "result": ["dataset"],
     "job": ["sources", "result"],
-    "transforms": ["job"],
+    "transforms": ["job", "steps"],
     "runners": ["job"],
     "pipelines": ["transforms", "runners"],
     "reader": ["outputs"],
@@ -117,8 +118,8 @@ import json, shardwright as a, shardwright.pipelines as b, shardwright.transform
 print(json.dumps([" ".join(name for name in m.__all__ if getattr(m, name)) for m in (a, b, c)]))
 """
     assert run_python(code) == [
-        "DataError Loader ShardwrightError StorageError UsageError "
-        "build concat from_arrays from_folder mix open",
+        "DataError Item Loader Reject ShardwrightError Step StorageError UsageError "
+        "build concat from_arrays from_folder mix open step",
         "new_pipeline open_job publish_job",
         "AssignLabels AssignSplits MapSamples PlanShards PrepareImages Sample ScanSource WriteShards",
     ]

@@ -24,7 +24,8 @@ NODES = [
 def test_no_two_classes_share_a_name():
     homes = defaultdict(list)
     for path, node in NODES:
-        if isinstance(node, ast.ClassDef):
+        # Those that users name for themselves are reached as `shardwright.NAME`.
+        if isinstance(node, ast.ClassDef) and path != "steps/base.py":
             homes[node.name].append(path)
     assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
 
@@ -42,6 +43,10 @@ MAY_NAME_A_FEATURE = {
     "dataset/sample.py": "a Sample has a field for the label, meta and companions",
     "dataset/schema.py": "the index holds every feature but those three among its annotations",
     "dataset/index.py": "a row has the label's number",
+    "steps/chain.py": "an Item has the sample's arrays",
+    "steps/item.py": "an Item has a label",
+    "steps/photo.py": "an Item has objects and a class mask",
+    "transforms/prepare/stepped_images.py": "it makes samples of Items",
     "transforms/custom.py": "a user's function may set meta",
     "transforms/scan/gather.py": "it makes values of a source's rows",
     "transforms/prepare/loose_coordinates.py": "it looks into meta, and offers --objects-field",

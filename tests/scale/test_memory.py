@@ -98,7 +98,7 @@ UNDER_LIMITS = """
 import functools, gc, json, pathlib, resource, sys
 import psutil
 from shardwright.errors import OutOfMemoryError
-from shardwright.images.prepare import prepare_image
+from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import BadImage, Recipe
 from shardwright.transforms.shared.memory import ImageMemory
 
@@ -108,7 +108,7 @@ def outcome(path, megabytes):
     _, hard = resource.getrlimit(resource.RLIMIT_AS)
     resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (megabytes << 20), hard))
     try:
-        return str(prepare_image(data, Recipe(16), None, reserve).size)
+        return str(SourceImage(data, Recipe(16), None, reserve).prepared().size)
     except (BadImage, OutOfMemoryError) as error:
         return str(error).partition(",")[0].partition(":")[0]
     finally:

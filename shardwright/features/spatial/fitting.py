@@ -42,7 +42,8 @@ def fit_objects(value: PackedObjects, image: ImageFacts, warnings: Counter[str])
     moved = follow_view(inside, frame.view, is_on_upright_original=frame.view == image.upright_view)
     if moved.has_masks and frame.view.box != (0, 0, *frame.size_wh):
         moved = _fitted_to_cut_masks(moved, frame.view)
-    warnings[_CROPPED_AWAY] += len(inside) - len(moved)
+    if not image.is_cut_by_a_step:
+        warnings[_CROPPED_AWAY] += len(inside) - len(moved)
     warnings[_SHORT_POLYGONS] += value.num_short_polygons
     return moved
 

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 
 from shardwright.errors import BadAnnotation
 from shardwright.geometry import NO_TURN, Box, SizeWH, View
+from shardwright.images.prepare import view_for
+from shardwright.images.recipe import Recipe
 from shardwright.limits import MAX_PIXELS
 from shardwright.text import shorten
 
@@ -33,6 +35,25 @@ class ImageFacts(NamedTuple):
     view: View  # From the source's stored pixels to the dataset's image.
     upright_view: View  # From the upright photo to the same image.
     annotations_on: str | None = None  # The flag.
+    is_cut_by_a_step: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        upright_wh: SizeWH,
+        orientation: int,
+        window: View | None,
+        recipe: Recipe,
+        annotations_on: str | None,
+    ) -> "ImageFacts":
+        """`window` leads from the upright photo to the pixels that steps gave to the recipe."""
+        if window is None:
+            view = view_for(upright_wh, orientation, recipe)
+            upright_view = view if orientation == 1 else view_for(upright_wh, 1, recipe)
+            return cls(upright_wh, view, upright_view, annotations_on)
+        upright_view = window.then(view_for(window.size_wh, 1, recipe))
+        view = view_for(upright_wh, orientation, Recipe()).then(upright_view)
+        return cls(upright_wh, view, upright_view, annotations_on, is_cut_by_a_step=True)
 
     @property
     def is_turned(self) -> bool:
@@ -41,6 +62,11 @@ class ImageFacts(NamedTuple):
     @property
     def stored_wh(self) -> SizeWH:
         return self.view.turn.size_after(self.upright_wh)
+
+    @property
+    def hides_its_frame(self) -> bool:
+        """Whether no annotation's size can show if it lies on the upright photo or on the stored pixels."""
+        return self.is_turned and self.stored_wh == self.upright_wh and not self.annotations_on
 
     @property
     def is_unchanged(self) -> bool:

@@ -13,8 +13,8 @@ from shardwright.errors import DataError, UsageError
 from shardwright.features import Column, ColumnType
 from shardwright.features.spatial.to_source import TO_SOURCE, matrix_back
 from shardwright.images.extensions import IMAGES
-from shardwright.images.prepare import decode_upright
-from shardwright.images.recipe import BadImage
+from shardwright.images.prepare import SourceImage
+from shardwright.images.recipe import BadImage, Recipe
 from shardwright.images.resize import render_into
 from shardwright.reader.data.base import LoaderData
 from shardwright.reader.data.spatial import TO_SOURCE_COLUMN, SpatialFields
@@ -67,7 +67,7 @@ class FolderData(LoaderData[_ImageFile]):
 
     def decode(self, raw: _ImageFile, verbs: Sequence[ViewVerb], seed: int, out: np.ndarray | None) -> Any:
         try:
-            pixels = decode_upright(raw.data)
+            pixels = SourceImage(raw.data, Recipe()).upright_pixels()
         except BadImage as error:
             raise self._unreadable(raw.id, str(error)) from None
         height, width, _ = pixels.shape

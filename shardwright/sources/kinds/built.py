@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from shardwright import storage
 from shardwright.dataset import index, layout
 from shardwright.dataset.manifest import Shard
-from shardwright.dataset.sample import Annotation, ImageOrigin, Sample
+from shardwright.dataset.sample import Annotation, ImageOrigin, Parent, Sample, parent_id
 from shardwright.dataset.schema import ID, IMAGE, Schema
 from shardwright.errors import BadRow, DataError, damage
 from shardwright.features import Feature
@@ -157,6 +157,8 @@ class BuiltDataset(RecordFiles):
             if isinstance(found, Sample):
                 annotations = tuple(one for one in found.annotations if one.feature.name not in listed.lacks)
                 found = found._replace(annotations=annotations, origin=origin)
+                if self.recipe.get("steps"):
+                    found = found._replace(parent=Parent(parent_id(found.id)))
             yield found
 
     def _origins(self, shard: Shard) -> Iterator[ImageOrigin]:

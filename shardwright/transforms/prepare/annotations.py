@@ -12,7 +12,6 @@ from shardwright.features.spatial.base import PictureFeature, SpatialFeature
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.features.spatial.to_source import chained, matrix_back, packed, unpacked
-from shardwright.images.prepare import view_for
 from shardwright.images.recipe import Recipe
 from shardwright.job import Job
 from shardwright.transforms.prepare.companions import CompanionPlan, prepare_companions, read_companions
@@ -120,9 +119,7 @@ def _fit_into(
 
 def _image_facts(sample: Sample, plan: AnnotationPlan) -> ImageFacts:
     upright_wh = (sample.original_width, sample.original_height)
-    view = view_for(upright_wh, sample.orientation, plan.recipe)
-    upright_view = view if sample.orientation == 1 else view_for(upright_wh, 1, plan.recipe)
-    return ImageFacts(upright_wh, view, upright_view, plan.annotations_on)
+    return ImageFacts.of(upright_wh, sample.orientation, sample.window, plan.recipe, plan.annotations_on)
 
 
 def _fitted(

@@ -42,7 +42,7 @@ class CacheEntry(NamedTuple):
     optional_codec: str | None = None  # The one that decoded it.
     warnings: Sequence[str] = ()
     value_range: ValueRange | None = None  # Of an image of more than 8 bits.
-    facts: dict[str, Any] | None = None  # Of a picture: what its feature found, as JSON's types.
+    facts: dict[str, Any] | None = None  # What a picture's feature found, or steps made, as JSON's types.
     cuts: tuple[Cut, ...] = ()  # Of the source's bytes, where they are kept. `length` is from before them.
 
 
@@ -92,20 +92,22 @@ class PackCache(NamedTuple):
         """Prepare the files into one new pack. None is a file that is missing."""
         hits: list[CacheHit | None] = []
         blobs = [[task.file] if isinstance(task.file, Blob) else [] for task in tasks]
-        with _PackWriter(self.folder, [task.key for task in tasks]) as writer:
+        with PackWriter(self.folder, [task.key for task in tasks]) as writer:
             for (key, file, prepare), contents in zip(tasks, read_each(blobs)):
                 data = file if isinstance(file, bytes) else contents[0]
                 if data is None:
                     hits.append(None)
                     continue
-                entry, stored = prepare(data)
-                if stored is not None:
-                    entry = entry._replace(offset=writer.append(stored), length=len(stored))
-                # With no stamp, or another length, the key does not vouch for these bytes.
-                if isinstance(file, bytes) or (file.stamp and len(data) == file.length):
+                entry = writer.stored(*prepare(data))
+                if is_vouched_for(file, data):
                     writer.entries[key] = entry
                 hits.append(CacheHit(writer.pack, entry))
         return hits
+
+
+def is_vouched_for(file: Blob | bytes, data: bytes) -> bool:
+    """With no stamp, or another length, a key made of the file does not stand for these bytes."""
+    return isinstance(file, bytes) or (bool(file.stamp) and len(data) == file.length)
 
 
 def folder_for(cache: str, recipe: Recipe, codecs: dict[str, str]) -> str:
@@ -133,7 +135,7 @@ def _key_range(keys: Sequence[bytes]) -> tuple[str, str]:
     return min(keys).hex()[:_KEY_DIGITS_IN_NAME], max(keys).hex()[:_KEY_DIGITS_IN_NAME]
 
 
-class _PackWriter:
+class PackWriter:
     """A new pack for some keys. It appears when the `with` block ends with no error."""
 
     def __init__(self, folder: str, keys: Sequence[bytes]) -> None:
@@ -154,6 +156,10 @@ class _PackWriter:
             text = json.dumps(rows, default=bytes.hex)
             storage.write(_list_path(self.pack), zlib.compress(text.encode(), level=1))
 
+    def stored(self, entry: CacheEntry, data: bytes | None) -> CacheEntry:
+        """The entry, pointing at its bytes in this pack if it has any."""
+        return entry if data is None else entry._replace(offset=self.append(data), length=len(data))
+
     def append(self, image: bytes) -> int:
         """Gives the image's offset."""
         if self._file is None:
@@ -167,12 +173,12 @@ class _PackWriter:
 def _parse_list(data: bytes) -> dict[bytes, CacheEntry]:
     try:
         rows = json.loads(zlib.decompress(data))
-        return {bytes.fromhex(key): _parse_entry(row) for key, row in rows.items()}
+        return {bytes.fromhex(key): parse_entry(row) for key, row in rows.items()}
     except (zlib.error, ValueError, TypeError, AttributeError):
         return {}  # A damaged list only costs the work of making it again.
 
 
-def _parse_entry(row: list[Any]) -> CacheEntry:
+def parse_entry(row: Sequence[Any]) -> CacheEntry:
     """JSON has made lists of its tuples."""
     entry = CacheEntry(*row)
     if entry.value_range:

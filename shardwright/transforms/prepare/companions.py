@@ -17,7 +17,6 @@ from shardwright.images.strip import stripped
 from shardwright.transforms.prepare.frame_proofs import Proof, proven_frame
 from shardwright.transforms.shared.memory import ImageMemory, read_each
 
-_TEXT = frozenset({"txt", "json", "jsonl", "xml", "csv", "tsv", "yaml", "yml", "md", "html", "caption"})
 _ONLY_METADATA = frozenset({"xmp", "exif", "iptc"})
 
 _LEFT_OUT = "companions that hold only metadata, such as .xmp, were left out; --no-strip-metadata keeps them"
@@ -53,7 +52,7 @@ def read_companions(
 
 
 def _may_change(companion: Companion, image: ImageFacts, plan: CompanionPlan) -> bool:
-    return companion.ending not in _TEXT and (plan.strip_metadata or not image.is_unchanged)
+    return not companion.is_text and (plan.strip_metadata or not image.is_unchanged)
 
 
 def prepare_companions(

@@ -26,9 +26,7 @@ class Proof(NamedTuple):
 
 def must_wait(sample: Sample, image: ImageFacts) -> bool:
     """Whether only other photos can show which frame its annotations and companions lie on."""
-    if image.annotations_on or not image.is_turned or image.stored_wh != image.upright_wh:
-        return False
-    return bool(sample.annotations or sample.companions)
+    return image.hides_its_frame and bool(sample.annotations or sample.companions)
 
 
 def proofs_of(sample: Sample, image: ImageFacts, fitted: Sample) -> list[Proof]:

@@ -10,7 +10,7 @@ import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
 
 from shardwright.dataset.exclusions import Exclusion, ExclusionList
-from shardwright.dataset.sample import Note, NoteKind, Sample
+from shardwright.dataset.sample import Note, NoteKind, Sample, parent_id
 from shardwright.errors import UsageError
 from shardwright.features import Feature
 from shardwright.features.base import FeatureWithClasses
@@ -53,6 +53,17 @@ def _previous(job: Job) -> EarlierVersion | None:
 def has_fixes_to_check(job: Job) -> bool:
     previous = _previous(job)
     return bool(job.fixes or (previous and previous.fixes))
+
+
+def _of_stage(excluded: Iterable[Exclusion], job: Job, after_steps: bool) -> set[Exclusion]:
+    """An id such as `a.jpg#2` is there only once the steps have run."""
+    has_steps = bool(job.options.steps)
+    return {entry for entry in excluded if (has_steps and parent_id(entry.id) != entry.id) == after_steps}
+
+
+def has_items_to_exclude(job: Job) -> bool:
+    previous = _previous(job)
+    return bool(_of_stage([*job.fixes.excluded, *(previous.fixes.excluded if previous else ())], job, True))
 
 
 def _refuse_dropped_fix(what: str, previous: EarlierVersion) -> NoReturn:
@@ -182,8 +193,8 @@ def _all_matches(parts: Iterable[Matches]) -> Matches:
     return whole
 
 
-def _unmatched(matches: Matches, job: Job) -> list[Exclusion]:
-    return sorted(job.new_fixes.excluded - matches.exact - matches.loose)
+def _unmatched(matches: Matches, asked: set[Exclusion]) -> list[Exclusion]:
+    return sorted(asked - matches.exact - matches.loose)
 
 
 def _nearest_lines(chunk: Chunk, unmatched: Sequence[Exclusion], job: Job) -> Iterator[tuple[bool, str]]:
@@ -214,11 +225,17 @@ def _refuse_unmatched(unmatched: Sequence[Exclusion], lines: Sequence[tuple[bool
 # Both.
 
 
-def plan_fixes(census: Census, matches: Matches, lines: Sequence[tuple[bool, str]], job: Job) -> FixPlan:
+def plan_exclusions(
+    matches: Matches, lines: Sequence[tuple[bool, str]], listed: set[Exclusion], job: Job
+) -> FixPlan:
+    """Refuses one that matches nothing."""
+    _refuse_unmatched(_unmatched(matches, listed & job.new_fixes.excluded), lines, job)
+    return FixPlan({}, ExclusionList(listed, literal=matches.exact), LabelReading())
+
+
+def with_class_fixes(census: Census, plan: FixPlan, job: Job) -> FixPlan:
     """Refuses a fix that matches nothing, and the lack of one that the previous version has."""
-    _refuse_unmatched(_unmatched(matches, job), lines, job)
-    excluded = ExclusionList(job.fixes.excluded, literal=matches.exact)
-    return FixPlan(_class_changes(census, job), excluded, label_reading(census, job))
+    return plan._replace(changes=_class_changes(census, job), reading=label_reading(census, job))
 
 
 def apply_fixes(chunk: Chunk, plan: FixPlan, dropped: ExclusionList, job: Job) -> Chunk:
@@ -249,11 +266,23 @@ def _some(names: Iterable[str]) -> str:
 class ApplyFixes(JobTransform):
     """Comes before any image is read, so a sample that is left out is never decoded, and is no error."""
 
+    _after_steps = False
+
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
         job, previous = self.job, _previous(self.job)
-        listed = ExclusionList(job.fixes.excluded)
-        dropped = ExclusionList(previous.fixes.excluded - job.fixes.excluded if previous else ())
-        matches = chunks | beam.Map(_matches, listed, job) | beam.CombineGlobally(_all_matches)
-        lines = chunks | beam.FlatMap(_nearest_lines, AsSingleton(matches | beam.Map(_unmatched, job)), job)
-        plan = chunks | TakeCensus() | beam.Map(plan_fixes, AsSingleton(matches), AsList(lines), job)
+        listed = _of_stage(job.fixes.excluded, job, self._after_steps)
+        undone = previous.fixes.excluded - job.fixes.excluded if previous else ()
+        dropped = ExclusionList(_of_stage(undone, job, self._after_steps))
+        matches = chunks | beam.Map(_matches, ExclusionList(listed), job) | beam.CombineGlobally(_all_matches)
+        unmatched = matches | beam.Map(_unmatched, listed & job.new_fixes.excluded)
+        lines = chunks | beam.FlatMap(_nearest_lines, AsSingleton(unmatched), job)
+        plan = matches | beam.Map(plan_exclusions, AsList(lines), listed, job)
+        if not self._after_steps:
+            plan = chunks | TakeCensus() | beam.Map(with_class_fixes, AsSingleton(plan), job)
         return chunks | beam.Map(apply_fixes, AsSingleton(plan), dropped, job)
+
+
+class ExcludeItems(ApplyFixes):
+    """Leaves out those of the steps' items that `--exclude` names."""
+
+    _after_steps = True

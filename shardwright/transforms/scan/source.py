@@ -76,4 +76,5 @@ class ScanSource(JobTransform):
             rows |= JoinSources(list(source.reader.plans), self.job.workers)
         if options.multi_label or options.objects_field or source.has_repeated_rows or source.caption_field:
             rows |= GatherRows(self.job)
-        return rows | ApplyFixes(self.job) if has_fixes_to_check(self.job) else rows
+        # It also gives a class one spelling, which steps should see.
+        return rows | ApplyFixes(self.job) if has_fixes_to_check(self.job) or options.steps else rows

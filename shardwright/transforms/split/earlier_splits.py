@@ -6,7 +6,7 @@ import numpy as np
 
 from shardwright.common.private import publishable_id
 from shardwright.dataset import index, manifest
-from shardwright.dataset.sample import Sample
+from shardwright.dataset.sample import Sample, parent_id
 from shardwright.transforms.split.ties import FREE, HashTable, as_array, hash_of, join_tables, ties_of
 
 
@@ -19,15 +19,16 @@ class EarlierSplits:
         by_id, by_tie = [], []
         for number, split in enumerate(splits):
             for shard in dataset.shards.get(split, ()):
-                ids, ties = _hashes_in(index.load(folder, shard))
+                ids, ties = _hashes_in(index.load(folder, shard), bool(dataset.recipe["steps"]))
                 by_id.append(HashTable(ids, np.full(len(ids), number, self.number_type)))
                 by_tie.append(HashTable(ties, np.full(len(ties), number, self.number_type)))
         self._by_id, self._by_tie = join_tables(by_id), join_tables(by_tie)
 
     def numbers_of(self, samples: Sequence[Sample]) -> list[int]:
         """Each one's split, or FREE for a sample that is new."""
-        by_id = self._by_id.get(as_array(hash_of(sample.id) for sample in samples), FREE).tolist()
-        ties = [ties_of(sample.id, sample.source, sample.sha256) for sample in samples]
+        ids = [(sample.parent or sample).id for sample in samples]
+        by_id = self._by_id.get(as_array(map(hash_of, ids)), FREE).tolist()
+        ties = [ties_of(own_id, sample.source, sample.sha256) for own_id, sample in zip(ids, samples)]
         wanted = as_array(tie for own in ties for tie in own)
         hashes, numbers = self._by_tie
         spans = map(
@@ -47,11 +48,13 @@ def _split_number(by_id: int, by_ties: list[np.ndarray]) -> int:
     return by_id
 
 
-def _hashes_in(shard: index.Index) -> tuple[np.ndarray, np.ndarray]:
+def _hashes_in(shard: index.Index, had_steps: bool) -> tuple[np.ndarray, np.ndarray]:
     """Those of its ids, and its ties."""
     ids, ties = [], []
     for sample_id, source, sha256 in zip(shard.ids(), shard.sources(), shard.rows["sha256"].tolist()):
         ids.append(hash_of(sample_id))
+        if had_steps and (parent := parent_id(sample_id)) != sample_id:
+            ids.append(hash_of(parent))
         # An earlier release stored absolute paths and signed URLs as ids.
         if (stored := publishable_id(sample_id, image="", root="")) != sample_id:
             ids += hash_of(stored), hash_of(source)

@@ -78,7 +78,7 @@ def check_splits(census: Census, job: Job) -> Census:
 
 
 def _group_name(sample: Sample, field: str) -> str:
-    fields = {"id": sample.id, "label": sample.label, **json.loads(sample.meta or "{}")}
+    fields = {"id": (sample.parent or sample).id, "label": sample.label, **json.loads(sample.meta or "{}")}
     if field in fields:
         value = fields[field]
     else:
@@ -116,10 +116,14 @@ def _partition(chunk: Chunk, options: Options) -> tuple[list[Sample], Chunk]:
 
 
 def _key_of(sample: Sample, options: Options) -> bytes:
-    if options.group_by:
-        return hash_of(_group_name(sample, options.group_by))
+    return hash_of(_group_name(sample, options.group_by)) if options.group_by else _own_key(sample)
+
+
+def _own_key(sample: Sample) -> bytes:
+    """All that steps made of one sample has that sample's."""
+    own_id = (sample.parent or sample).id
     # An id is unique only in its split.
-    return hash_of(sample.id if sample.split == DIVIDED else f"{sample.split}\t{sample.id}")
+    return hash_of(own_id if sample.split == DIVIDED else f"{sample.split}\t{own_id}")
 
 
 # Finding what goes together.
@@ -135,7 +139,12 @@ def _ties_by_bucket(chunk: Chunk, census: Census, options: Options) -> Iterator[
             )
         takes_part = _takes_part(sample, options)
         key = _key_of(sample, options) if takes_part else bytes(HASH_BYTES)
-        rows += [(tie, key, takes_part) for tie in ties_of(sample.id, sample.source, sample.sha256)]
+        # Parts go by their whole image, or one blank tile in each would tie all images together.
+        content = (sample.parent and sample.parent.pixels_hash) or sample.sha256
+        ties = ties_of((sample.parent or sample).id, sample.source, content)
+        if sample.parent and options.group_by and takes_part:  # A step may have given them several groups.
+            ties.append(_own_key(sample))
+        rows += [(tie, key, takes_part) for tie in ties]
     return in_buckets(rows, 1 + census.num_samples // _TIES_PER_BUCKET)
 
 

@@ -46,7 +46,8 @@ def make_overview(census: Census, leaks: Counter[tuple[str, str]], job: Job) -> 
 
 
 def _budget_overrun(census: Census, job: Job) -> str | None:
-    total = census.num_samples + census.num_rejects
+    # A filter must not tighten the budget.
+    total = census.num_samples + census.num_rejects + sum(step.dropped for step in census.preparation.steps)
     budget = job.options.error_budget(total)
     if census.num_rejects <= budget:
         return None
@@ -57,6 +58,10 @@ def _check_counts(census: Census, job: Job) -> None:
     listed = "".join(f"  {source}: {reason}\n" for source, reason in census.first_rejects)
     if unlisted := census.num_rejects - len(census.first_rejects):
         listed += f"  and {unlisted:,} more\n"
+    if not census.num_samples and (steps := [step for step in census.preparation.steps if step.dropped]):
+        raise DataError(
+            f"no sample is left, so nothing was published: {', '.join(map(str, steps))}. Keep some."
+        )
     if census.num_rejects and not census.num_samples:
         raise DataError(
             f"every sample is bad, so nothing was published:\n{listed}Mend them, and build again."
@@ -186,7 +191,9 @@ def _warnings(census: Census, leaks: Counter[tuple[str, str]], schema: Schema, j
     for feature in schema.features:
         warnings += class_warnings(feature.class_names()) + feature.warnings()
     warnings += unshared_class_warnings(census)
-    if empty := _empty_split(census, job):
+    if job.options.dry_run and job.options.steps:
+        warnings.append("a dry run runs no step, so it counts the samples that the steps would be given")
+    elif empty := _empty_split(census, job):
         warnings.append(f"{empty}, so this build would fail")
     for (first, second), count in sorted(leaks.items()):
         warnings.append(
