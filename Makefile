@@ -42,13 +42,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Without micromamba, the tests that need an S3 server or libturbojpeg are skipped.
+# Without micromamba, the tests that need an S3 server are skipped.
 tools:
 	@if [ ! -x .tools/seaweedfs/bin/weed ] && command -v micromamba >/dev/null; then \
 	  micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/seaweedfs" --channel conda-forge seaweedfs=4.18; \
-	fi
-	@if [ ! -e .tools/turbojpeg/lib/libturbojpeg.so.0 ] && command -v micromamba >/dev/null; then \
-	  micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/turbojpeg" --channel conda-forge libjpeg-turbo=3; \
 	fi
 
 # Prism listens on every interface and has no option for it, so that one line is changed before the build.
@@ -62,7 +59,7 @@ tools:
 	cd $(@D)/source && go build -buildvcs=false -o ../prism ./go/cmd/prism
 	rm -rf $(@D)/source
 
-bench: .venv/.dev tools $(foreach name,plain img2dataset readers datumaro mosaic,.bench/$(name)/.ready)
+bench: .venv/.dev tools $(foreach name,plain img2dataset readers datumaro mosaic ray,.bench/$(name)/.ready)
 	@test -n "$(PHOTOS)" || { echo "Name a folder of JPEG photos: make bench PHOTOS=path [COUNT=20000] [ROUNDS=3]"; exit 2; }
 	$(BIN)/python benchmarks/run_all.py "$(PHOTOS)" --count $(or $(COUNT),20000) --rounds $(or $(ROUNDS),3)
 
@@ -110,4 +107,9 @@ $(BIN)/uv:
 .bench/mosaic/.ready: | $(BIN)/uv
 	$(PYTHON) -m venv $(@D)
 	$(call install,$(@D)/bin,mosaicml-streaming==0.13.0)
+	touch $@
+
+.bench/ray/.ready: | $(BIN)/uv
+	$(PYTHON) -m venv $(@D)
+	$(call install,$(@D)/bin,'ray[data]==2.61.0' pillow==13.0.0 webdataset==1.0.2)
 	touch $@

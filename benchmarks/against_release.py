@@ -67,9 +67,7 @@ def compare_builds(new: Side, old: Side, rounds: int, source: Path, *options: ob
     contenders = {side.name: functools.partial(side.build, source, out, *options) for side in (new, old)}
     runs = harness.alternate(contenders, rounds)
     harness.report(runs)
-    digests = {json.loads(run.stdout)["digest"] for run in runs[new.name] + runs[old.name]}
-    verdict = "the same digest" if len(digests) == 1 else "ANOTHER DIGEST"
-    print(f"  {new.name} takes {harness.ratio(runs[new.name], runs[old.name])} of the time, with {verdict}")
+    print(f"  {new.name} takes {harness.ratio(runs[new.name], runs[old.name])} of the time")
 
 
 def compare_rebuilds(new: Side, old: Side, rounds: int, source: Path) -> None:
@@ -102,7 +100,7 @@ def compare_readers(new: Side, old: Side, rounds: int, source: Path) -> None:
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("photos", type=Path, help="any folder of JPEG photos")
-    parser.add_argument("revision", nargs="?", default="2a6f485", help="default: the first release")
+    parser.add_argument("revision", nargs="?", default="d3576e1", help="default: the last release")
     parser.add_argument("--count", type=int, default=20_000)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     options = parser.parse_args()

@@ -36,6 +36,7 @@ def main() -> None:
     run("against_release", photos, "--count", count)
     run("build_variants", photos, "--count", count)
     run("build_stripping", photos, "--count", count)
+    run("build_steps", photos, "--count", count // 2, "--ray-python", PEERS / "ray/bin/python", "--scaling")
     run("table_scaling", photos, "--count", count // 2)
     run("local_runner", photos, "--count", count // 10)
     run("quality", photos, rounds=None)

@@ -1,7 +1,8 @@
 """One run of a build, as the launcher and every worker know it, and the files through which they talk."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -122,13 +123,20 @@ class Job:
     def progress(self) -> StageProgress:
         """That of the latest stage that has begun."""
         reports = [entry.name.split(".", 2) for entry in storage.list_dir(self.progress_folder)]
+        pieces: defaultdict[str, dict[str, list[int]]] = defaultdict(dict)
+        for letter, piece, numbers in reports:
+            pieces[letter][piece] = list(map(int, numbers.split("_")))
         for stage in (BuildStage.WRITING, BuildStage.PREPARING):
-            pieces = {
-                piece: numbers.split("_") for letter, piece, numbers in reports if letter == stage.letter
-            }
-            if total := int(pieces.pop(_TOTAL, [0])[0]):
-                done, *of_steps = [sum(map(int, column)) for column in zip(*pieces.values())] or [0]
-                steps = zip(self.options.steps, of_steps[::2], of_steps[1::2])
-                counts = (StepCounts(step.name, step.fingerprint, *numbers) for step, *numbers in steps)
-                return StageProgress(stage, min(total, done), total, ", ".join(map(str, counts)))
+            [total] = pieces[stage.letter].pop(_TOTAL, [0])
+            if total:
+                done = sum(numbers[0] for numbers in pieces[stage.letter].values())
+                steps = self._step_counts(pieces[BuildStage.PREPARING.letter].values())
+                return StageProgress(stage, min(total, done), total, ", ".join(map(str, steps)))
         return StageProgress(BuildStage.SCANNING, 0, 0)
+
+    def _step_counts(self, pieces: Iterable[list[int]]) -> list[StepCounts]:
+        counts = [StepCounts(step.name, step.fingerprint) for step in self.options.steps]
+        for _, *numbers in pieces:
+            more = list(zip(numbers[::2], numbers[1::2]))
+            counts = [own.plus(*pair) for own, pair in zip(counts, more)] or counts
+        return counts

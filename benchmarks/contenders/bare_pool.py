@@ -1,6 +1,6 @@
 """The floor: a process pool with shardwright's image function and shard writer, and nothing else.
 
-It has no Beam, cache, order, even shards or metadata. Usage: SOURCE OUT [SHORTER_SIDE]
+It has no Beam, cache, order, even shards or metadata. Usage: SOURCE OUT [SHORTER_SIDE ["with steps"]]
 """
 
 import hashlib
@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+from pixel_work import is_sharp, with_middle_blurred
 
 from shardwright.common.machine import every_core
 from shardwright.dataset import layout
@@ -24,14 +26,21 @@ from shardwright.storage import Blob
 
 SOURCE, OUT = sys.argv[1:3]
 RECIPE = Recipe(int(sys.argv[3]) if sys.argv[3:] else None)
+HAS_STEPS = sys.argv[4:] == ["with steps"]
 CLASSES = sorted(os.listdir(SOURCE))
 SCHEMA = Schema("jpeg", features=(Label(tuple(CLASSES)),))
 SIZES = ("width", "height", "original_width", "original_height")
 
 
-def record(name: str) -> Record:
+def record(name: str) -> Record | None:
     data = Path(SOURCE, name).read_bytes()
-    prepared, label = SourceImage(data, RECIPE).prepared(), name.partition("/")[0]
+    source, label = SourceImage(data, RECIPE), name.partition("/")[0]
+    if not HAS_STEPS:
+        prepared = source.prepared()
+    elif is_sharp(source.upright_pixels()):
+        prepared = source.prepared_from(with_middle_blurred(source.upright_pixels()))
+    else:
+        return None
     image = prepared.data or data
     sizes = dict(zip(SIZES, prepared.size + prepared.original_size))
     sample = Sample(
@@ -43,7 +52,7 @@ def record(name: str) -> Record:
 def shard(number: int, count: int, names: list[str]) -> None:
     outputs = map(output_named, layout.DEFAULT_FORMATS)
     paths = {output: output.shard_path("bench", "train", number, count) for output in outputs}
-    write_shard(map(record, names), SCHEMA, OUT, paths, layout.index_path("train", number))
+    write_shard(filter(None, map(record, names)), SCHEMA, OUT, paths, layout.index_path("train", number))
 
 
 if __name__ == "__main__":

@@ -4,12 +4,13 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import io
 import os
 import pickle
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -41,7 +42,7 @@ def pack(given: object) -> PackedStep:
     folders = [folder for folder in map(os.path.abspath, sys.path) if is_own_file(f"{folder}/.py")]
     try:
         with _by_value(own_modules):
-            return PackedStep(name, digest, made.batch_size, pickle.dumps((folders, cloudpickle.dumps(made))))
+            return PackedStep(name, digest, made.batch_size, pickle.dumps((folders, _pickled(made))))
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise UsageError(
             f"the step {name} cannot be sent to the workers ({error}). Make that in the `setup` of a Step."
@@ -73,6 +74,25 @@ def described(error: BaseException) -> str:
     own = [frame for frame in frames if is_own_file(frame.filename)]
     place = f" (in {own[-1].name}, line {own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {shorten(str(error), 500)}{place}"
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A helper under `functools.cache` would go by its name, in a module that workers lack."""
+        is_cached = type(value) is type(_set_up)
+        if is_cached and value.__module__ in cloudpickle.list_registry_pickle_by_value() | {"__main__"}:
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _pickled(made: Step) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(made)
+    return buffer.getvalue()
 
 
 def _as_step(found: Any) -> Step:

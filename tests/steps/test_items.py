@@ -79,7 +79,7 @@ def test_crops_of_crops_have_the_sources_pixels_boxes_and_way_back(tmp_path, ori
     samples = samples_of(tmp_path / "out/made", fields=["meta", "to_source", "masks"])
     assert len(samples) == len(corners)
     for sample in samples.values():
-        left, top = np.array(sample["meta"]["at"].split(), int) + (10, 5)
+        left, top = np.add(list(map(int, sample["meta"]["at"].split())), (10, 5))
         assert np.array_equal(sample["image"], upright[top : top + 30, left : left + 40])
         assert sample["to_source"].tolist() == [[1, 0, left], [0, 1, top]]
         assert np.array_equal(sample["objects"]["masks"][0], sample["image"][..., 0] == 255)
