@@ -9,6 +9,7 @@ from support import encoded
 from shardwright.dataset.sample import Annotation, Sample
 from shardwright.dataset.schema import Schema, in_order
 from shardwright.features import feature_types
+from shardwright.features.arrays import Arrays
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.mask_classes import MaskReading
 from shardwright.features.spatial.mask_reading import MaskFile
@@ -48,6 +49,15 @@ RAW = {
     "target": [{"age": 77, "x": "1,94"}, {"age": "-0.1", "x": 1e-30}, {"age": " 3e2 ", "x": 16_777_217}],
     "captions": [["A dog.", "", 'Un "chien"\nbrun'], [], [42]],
     "meta": [{"site": "é", "box": [1, 2.5]}, {"n": None}, {"a": {"b": True}}],
+    "arrays": [
+        {
+            "embedding": np.float16([[1.5, -0.0, np.nan]]),
+            "score": np.uint64(2**64 - 1),
+            "seen": [True, False],
+        },
+        {"embedding": np.float16([[0, np.inf, 6e-8]]), "score": np.uint64(0), "seen": [False, False]},
+        {"embedding": np.float16([[1, 2, 3]]), "score": np.uint64(7), "seen": [True, True]},
+    ],
     "companions": [
         {"txt": blob("caption"), "wav": blob("sound")},
         {"a.b": blob("sound")},
@@ -66,6 +76,11 @@ def values_of(kind):
         image = ImageFacts((48, 40), View.of((48, 40)), View.of((48, 40)))
         return [prepare_mask(mask.file, mask, image, Counter()) for mask in values]
     return values
+
+
+def nothing_of(kind):
+    """None, for a feature that a sample may lack."""
+    return [] if kind is Arrays else [None]
 
 
 def instance_of(kind):
@@ -89,4 +104,7 @@ def records_with(kinds, image):
         others = tuple(Annotation(*pair) for pair in zip(kinds, values) if pair[0].name not in own)
         contents = {kind: contents_of(kind, value) for kind, value in zip(kinds, values)}
         records.append(make_record(bare._replace(**own, annotations=others), schema, image, contents))
-    return schema, [*records, make_record(bare, schema, image, {})]
+    arrays = (
+        tuple(one for one in others if one.feature is Arrays) if kinds else ()
+    )  # No sample may lack them.
+    return schema, [*records, make_record(bare._replace(annotations=arrays), schema, image, {})]

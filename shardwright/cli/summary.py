@@ -28,7 +28,7 @@ def classes_table(classes: Sequence[str], class_counts: Mapping[str, Mapping[str
 
 
 def annotation_facts(schema: Schema, class_counts: Mapping[str, Mapping[str, int]]) -> list[tuple[str, str]]:
-    """A line each for boxes and class masks. `class_counts` is as for `classes_table`."""
+    """A line each for boxes, masks and arrays. `class_counts` is as for `classes_table`."""
     facts = []
     for feature in (one for one in schema.spatial if one.has_classes):
         classes = plural(len(feature.class_names()), "class", "classes")
@@ -46,6 +46,7 @@ def annotation_facts(schema: Schema, class_counts: Mapping[str, Mapping[str, int
         if feature.num_keypoints:
             parts.append(f"with {plural(feature.num_keypoints, 'keypoint')} each")
         facts.append(("objects", ", ".join(parts)))
+    facts += [("array", f"{column.name}: {column.array_type}") for column in schema.array_columns]
     return facts
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from shardwright.features import Column, ColumnType, Feature, feature_types
+from shardwright.features.arrays import Arrays
 from shardwright.features.companions import Companions
 from shardwright.features.label import Label
 from shardwright.features.meta import Meta
@@ -15,7 +16,7 @@ IMAGE = "image"
 ID = "id"
 IMAGE_EXTENSIONS = {"jpeg": "jpg", "png": "png"}
 
-_NOT_ANNOTATIONS = (Label, Meta, Companions)
+_NOT_ANNOTATIONS = (Label, Meta, Companions, Arrays)
 
 
 class UnknownFeatureError(LookupError):
@@ -44,6 +45,10 @@ class Schema:
     @cached_property
     def box_columns(self) -> list[Column]:
         return [column for column in self.columns if column.type is ColumnType.BOX]
+
+    @cached_property
+    def array_columns(self) -> list[Column]:
+        return [column for column in self.columns if column.type is ColumnType.ARRAY]
 
     @cached_property
     def annotation_columns(self) -> list[Column]:

@@ -14,9 +14,10 @@ import google_crc32c
 import numpy as np
 
 from shardwright import storage
-from shardwright.errors import DataError
+from shardwright.errors import BadRow, DataError
 from shardwright.features.base import Feature
 from shardwright.features.column import Column, ColumnType, Values
+from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.storage import Blob
 
 DTYPES = (
@@ -28,9 +29,15 @@ DTYPES = (
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,30}")
 _TAKEN_NAMES = (
     *("image", "id", "label", "labels", "target", "captions", "objects", "segmentation", "meta"),
-    *("mask", "masks", "to_source"),  # The reader's.
+    *("boxes", "mask", "masks", "to_source"),  # The reader's.
     *("cls", "json", "jpg", "png", "tfds_id"),  # WebDataset's and TFDS's.
 )
+_TAKEN_ENDING = "_not_utf8"  # Of the column beside a text file's in Parquet.
+
+_MOST_AXES = 16  # Each is a level of lists in Parquet.
+_MOST_BYTES = 256 << 20  # Parquet may take four times as many, and its pages and TFDS's records end at 2 GiB.
+_MOST_BYTES_SHUFFLED = 128
+_ROOM_FOR_A_FILE = 1280  # A tar's header and padding, and the header of a .npy file.
 
 
 class ArrayType(NamedTuple):
@@ -39,9 +46,6 @@ class ArrayType(NamedTuple):
     name: str
     dtype: str
     shape: tuple[int, ...]
-
-    def __str__(self) -> str:
-        return f"{self.dtype} of shape {self.shape}"
 
 
 class Array(NamedTuple):
@@ -56,6 +60,11 @@ class Array(NamedTuple):
     @property
     def type(self) -> ArrayType:
         return ArrayType(self.name, self.dtype, self.shape)
+
+    @property
+    def length(self) -> int:
+        """In bytes."""
+        return self.data.length if isinstance(self.data, Blob) else len(self.data)
 
     def values(self, data: bytes | None = None) -> np.ndarray:
         """The array, read-only. `data` is the contents of its blob, which is read if they are not given."""
@@ -95,7 +104,7 @@ def _check_name(name: str) -> None:
             f"an array cannot be named {name!r}. Use up to 31 lower-case letters, digits and _, "
             "with a letter first."
         )
-    if name in _TAKEN_NAMES:
+    if name in _TAKEN_NAMES or name.endswith(_TAKEN_ENDING):
         raise ValueError(f"an array cannot be named {name!r}, as another field is. Try '{name}_array'.")
 
 
@@ -118,6 +127,11 @@ def _as_numbers(name: str, values: Any) -> np.ndarray:
         raise ValueError(
             f"the array {name!r} is empty, with the shape {array.shape}. Pad it to one shape for all "
             "samples, or put it in meta."
+        )
+    if array.ndim > _MOST_AXES or array.nbytes > _MOST_BYTES:
+        raise ValueError(
+            f"the array {name!r} has the shape {array.shape} and {array.nbytes:,} bytes. The limits are "
+            f"{_MOST_AXES} axes and {_MOST_BYTES >> 20} MiB. Reshape it, or store a part."
         )
     return array
 
@@ -144,6 +158,26 @@ class Arrays(Feature):
         return [array.data for array in value if isinstance(array.data, Blob)]
 
     @staticmethod
+    def is_intact(value: Sequence[Array], contents: Sequence[bytes]) -> bool:
+        expected = [array.crc32c for array in value if isinstance(array.data, Blob)]
+        return expected == list(map(google_crc32c.value, contents))
+
+    @staticmethod
+    def spooled(value: Sequence[Array], spool: AnnotationSpool) -> tuple[Array, ...]:
+        return tuple(
+            array._replace(data=spool.add(array.data))
+            if isinstance(array.data, bytes) and array.length > _MOST_BYTES_SHUFFLED
+            else array
+            for array in value
+        )
+
+    @classmethod
+    def size_bound(cls, value: Sequence[Array]) -> int:
+        # In TFDS, a uint32 is a varint of up to five bytes.
+        sizes = (array.length * 5 // 4 if array.dtype == "uint32" else array.length for array in value)
+        return sum(_ROOM_FOR_A_FILE + size for size in sizes)
+
+    @staticmethod
     def caption(value: Sequence[Array]) -> str:
         return ", ".join(array.name for array in value)
 
@@ -156,11 +190,11 @@ class Arrays(Feature):
         settings: Mapping[str, Any],
     ) -> Self:
         types = tuple(sorted(traits))
-        for one, other in itertools.pairwise(types):
+        for one, other in itertools.pairwise(map(_column_for, types)):
             if one.name == other.name:
                 raise DataError(
-                    f"the array {one.name!r} is {one} in some samples, and {other} in others. "
-                    "Convert or pad it to one type and shape, or put it in meta."
+                    f"the array {one.name!r} is {one.array_type} in some samples, and {other.array_type} "
+                    "in others. Convert or pad it to one type and shape, or put it in meta."
                 )
         return cls(types)
 
@@ -177,7 +211,16 @@ class Arrays(Feature):
 
     def encode(self, value: Sequence[Array] | None, contents: Sequence[bytes]) -> Values:
         of_blobs = iter(contents)
-        own = {a.name: next(of_blobs) if isinstance(a.data, Blob) else a.data for a in value or ()}
+        own = {
+            array.name: next(of_blobs) if isinstance(array.data, Blob) else array.data
+            for array in value or ()
+        }
+        for column in self._columns:
+            if column.name not in own:
+                raise BadRow(
+                    f"has no array {column.name!r}, though others have one. In a step, give it one with "
+                    "a value that means none, such as NaN, or return None to leave the sample out."
+                )
         return {column.name: own[column.name] for column in self._columns}
 
     def decode(self, stored: Values) -> tuple[Array, ...]:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 from shardwright.features.class_changes import ClassChanges
 from shardwright.features.classes import sort_classes
 from shardwright.features.column import Column, Values
+from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.storage import Blob
 
 _ROOM_FOR_ONE_LETTER = 6  # Of a value's JSON: a short name may be stored as a long index.
@@ -89,6 +90,16 @@ class Feature(ABC):
         """The bytes that the value only points at. They are read when its shard is written."""
         return ()
 
+    @staticmethod
+    def is_intact(value: Any, contents: Sequence[bytes]) -> bool:
+        """Whether the bytes of its `blobs` are those that were stored, as far as the value can tell."""
+        return True
+
+    @staticmethod
+    def spooled(value: Any, spool: AnnotationSpool) -> Any:
+        """What `decode` gave, with whatever is too large for a shuffle put into the spool."""
+        return value
+
     @classmethod
     def size_bound(cls, value: Any) -> int:
         """The most bytes that the value takes in a record, as JSON or in binary."""
@@ -147,7 +158,10 @@ class Feature(ABC):
 
     @abstractmethod
     def encode(self, value: Any, contents: Sequence[bytes]) -> Values:
-        """A value for each column. `value` is None for a sample that has none; `contents` are its `blobs`."""
+        """A value for each column. `value` is None for a sample that has none; `contents` are its `blobs`.
+
+        Raises `BadRow` where nothing can stand for what the sample lacks. That stops the build.
+        """
 
     @abstractmethod
     def decode(self, stored: Values) -> Any:

@@ -85,9 +85,27 @@ class Column:
         """Whether the value is one element, and no list."""
         return self.is_file or not (self.ragged or self.shape)
 
+    @cached_property
+    def stored_dtype(self) -> np.dtype:
+        """That of an ARRAY's elements, with their order of bytes."""
+        return np.dtype(self.dtype).newbyteorder("<")
+
+    @property
+    def array_type(self) -> str:
+        """An ARRAY's type and shape, for people."""
+        return f"{self.dtype} of shape {self.shape}"
+
     def as_array(self, value: bytes) -> np.ndarray:
         """An ARRAY's value, read-only. Raises ValueError if the bytes do not fill the shape."""
-        return np.frombuffer(value, np.dtype(self.dtype).newbyteorder("<")).reshape(cast(Any, self.shape))
+        return np.frombuffer(value, self.stored_dtype).reshape(cast(Any, self.shape))
+
+    def checked(self, value: Any) -> Any:
+        """A value that was read from a shard. Raises ValueError for an ARRAY's that is not whole."""
+        if self.type is ColumnType.ARRAY:
+            if not isinstance(value, bytes):
+                raise ValueError(f"the array {self.name} is missing")
+            self.as_array(value)
+        return value
 
     def flatten(self, value: Any) -> list[Any]:
         """A value's elements, row by row."""

@@ -38,7 +38,7 @@ class Diff:
     renamed: list[Pair]  # A removed sample, and an added one with the very same image.
     recipe: Changes
     class_indexes: Changes
-    extras_changed: bool | None  # Further fields and companions. None where the indexes cannot tell.
+    extras_changed: bool | None  # Further fields, companions and arrays. None where the indexes cannot tell.
 
     @property
     def identical(self) -> bool:
@@ -187,7 +187,7 @@ def _match(origin: np.ndarray, old: Catalog, new: Catalog, key: Callable[[Catalo
 
 
 def _extras_changed(old: Catalog, new: Catalog) -> bool | None:
-    """No index has further fields or companions, but a shard's checksum covers them.
+    """No index has further fields, companions or arrays, but a shard's checksum covers them.
 
     So they differ where two shards agree in all else and not in that, and are the same if all shards are.
     """
@@ -233,6 +233,7 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
     for name, settings in features.items():
         schema |= {f"{name}.{key}": settings[key] for key in _KEYPOINT_SETTINGS if settings.get(key)}
     schema["features"] = list(features)
+    schema |= {f"arrays.{column.name}": column.array_type for column in manifest.schema.array_columns}
     return {
         **manifest.recipe,
         "formats": manifest.formats,

@@ -12,7 +12,7 @@ from shardwright.dataset.index import Index, IndexRow
 from shardwright.dataset.manifest import Manifest, Shard
 from shardwright.dataset.schema import ID, IMAGE, Schema
 from shardwright.errors import BadAnnotation
-from shardwright.features import Column, Feature, Values
+from shardwright.features import Column, ColumnType, Feature, Values
 from shardwright.features.column import NO_CLASS
 from shardwright.features.label import Label
 from shardwright.images.stored import UNDECODABLE, decode
@@ -135,6 +135,12 @@ def _are_equal(column: Column, one: Any, other: Any) -> bool:
         return False
 
 
+def _what_it_holds(column: Column) -> str:
+    if column.type is ColumnType.ARRAY:
+        return f"numbers in the array {column.name}"
+    return "companion files" if column.is_file else "further fields"
+
+
 def _problem_in_common(records: list[Values], schema: Schema, row: IndexRow) -> str | None:
     """What is wrong with a sample whose records each agree with the index. They share one image."""
     if not records:
@@ -142,7 +148,7 @@ def _problem_in_common(records: list[Values], schema: Schema, row: IndexRow) -> 
     first = records[0]
     for column in schema.columns:
         if not all(_are_equal(column, first[column.name], other[column.name]) for other in records):
-            return f"has other {'companion files' if column.is_file else 'further fields'} in another format"
+            return f"has other {_what_it_holds(column)} in another format"
     try:
         height, width = decode(first[IMAGE], schema.encoding).shape[:2]
     except UNDECODABLE as error:

@@ -7,6 +7,7 @@ import bisect
 import functools
 import io
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -16,8 +17,10 @@ import numpy as np
 from shardwright import storage
 from shardwright.dataset.index import Place
 from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.sample import Sample
 from shardwright.dataset.schema import IMAGE, Schema
 from shardwright.features import Values
+from shardwright.features.arrays import Array, Arrays
 from shardwright.outputs.base import (
     FetchedRecord,
     FileFault,
@@ -35,6 +38,7 @@ from shardwright.outputs.wire import croissant, dataset_card, parquet_rows
 _GROUP_ROWS = 100
 _GROUP_BYTES = 32 << 20
 _LENGTH_BYTES = 4  # Before each value in a page.
+_LEAST_INTEGER_BYTES = 4
 
 
 class ParquetOutput(Output):
@@ -77,6 +81,9 @@ class ParquetOutput(Output):
             return parquet_rows.values_of(data, schema)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise ValueError("does not parse") from error
+
+    def size_bound(self, sample: Sample) -> int:
+        return super().size_bound(sample) + sum(map(_growth_of, dict(sample.annotations).get(Arrays, ())))
 
     def is_covered(self, offsets: np.ndarray, lengths: np.ndarray, file_size: int) -> bool:
         return offsets.tolist() == list(range(len(offsets)))
@@ -141,10 +148,7 @@ class _ParquetWriter(ShardWriter):
         self._writer.close()
 
     def _write_group(self) -> None:
-        import pyarrow
-
-        rows = [parquet_rows.row_of(values, self._schema) for values in self._group]
-        self._writer.write_table(pyarrow.Table.from_pylist(rows, self._arrow_schema))
+        self._writer.write_table(parquet_rows.table_of(self._group, self._schema, self._arrow_schema))
         data = self._written.take()
         end = 0
         for values in self._group:
@@ -176,6 +180,16 @@ class _WrittenBytes(io.RawIOBase):
         return b"".join(pieces)
 
 
+def _growth_of(array: Array) -> int:
+    """The most bytes that Parquet adds to an array. It widens small integers, and marks where lists begin."""
+    dtype = np.dtype(array.dtype)
+    widening = max(_LEAST_INTEGER_BYTES - dtype.itemsize, 0) if dtype.kind in "iu" else 0
+    marks = len(array.shape) > 1
+    return (
+        math.prod(array.shape) * (widening + marks) + array.length // 1024
+    )  # The last is for pages' headers.
+
+
 def _rows_but_images(path: str, numbers: set[int]) -> dict[int, dict[str, Any]]:
     """Some rows of a file, by their numbers. Those that damage hides are left out."""
     import pyarrow
@@ -192,7 +206,7 @@ def _rows_but_images(path: str, numbers: set[int]) -> dict[int, dict[str, Any]]:
             for group, in_group in by_group:
                 table = file.read_row_group(group, names, use_threads=False)
                 for number in in_group:
-                    [rows[number]] = table.slice(number - starts[group], 1).to_pylist()
+                    [rows[number]] = parquet_rows.rows_of(table.slice(number - starts[group], 1))
         except (pyarrow.ArrowException, OSError, ValueError):
             pass
     return rows

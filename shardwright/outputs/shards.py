@@ -12,9 +12,11 @@ from shardwright.dataset.index import IndexRow
 from shardwright.dataset.manifest import File, Shard
 from shardwright.dataset.sample import Sample
 from shardwright.dataset.schema import ID, IMAGE, Schema
+from shardwright.errors import BadRow, DataError
 from shardwright.features import Feature, Values
 from shardwright.features.column import NO_CLASS
 from shardwright.outputs.base import Output, Record
+from shardwright.text import printable
 
 _BLOCK_BYTES = 2 << 20
 
@@ -25,8 +27,11 @@ def make_record(
     """A sample as values for the schema's columns. `contents` has the bytes of each feature's blobs."""
     values = {IMAGE: image, ID: sample.id}
     own = sample.features()
-    for feature in schema.features:
-        values |= feature.encode(own.get(type(feature)), contents.get(type(feature), ()))
+    try:
+        for feature in schema.features:
+            values |= feature.encode(own.get(type(feature)), contents.get(type(feature), ()))
+    except BadRow as error:
+        raise DataError(f"the sample {sample.id!r} ({printable(sample.source)}) {error}") from error
     return Record(sample, values)
 
 

@@ -62,7 +62,7 @@ class TfdsOutput(Output):
                 column.name: _from_list(column, lists[column.tfds_name or column.name])
                 for column in schema.columns
             }
-        except (DataError, KeyError, ValueError, AttributeError) as error:
+        except (DataError, KeyError, ValueError, AttributeError, OverflowError) as error:
             raise ValueError("does not parse") from error
 
     def record_faults(self, data: bytes, row: IndexRow, split: str, schema: Schema) -> Iterator[str]:
@@ -144,7 +144,13 @@ def _box_fractions(flat_xyxy: list[Any], width: int, height: int) -> list[float]
     return [0.0 if number < 0 else 1.0 if number > 1 else number for number in fractions]
 
 
+def _is_array_of_int64s(column: Column) -> bool:
+    return column.type is ColumnType.ARRAY and tfds_metadata.array_encoding(column) == "none"
+
+
 def _to_list(column: Column, value: Any) -> ValueList:
+    if _is_array_of_int64s(column):
+        return ValueList(ListType.INT64, column.as_array(value).ravel().tolist())
     if column.is_file:
         return ValueList(ListType.BYTES, [value or b""])  # TFDS needs every feature in every record.
     elements = column.flatten(value)
@@ -156,9 +162,11 @@ def _to_list(column: Column, value: Any) -> ValueList:
 
 
 def _from_list(column: Column, elements: list[Any]) -> Any:
+    if _is_array_of_int64s(column):
+        return column.checked(np.array(elements, column.stored_dtype).tobytes())
     if column.holds_str:
         elements = [data.decode() for data in elements]
     if column.type is ColumnType.BOOLEAN:
         elements = list(map(bool, elements))
     value = column.unflatten(elements)
-    return None if column.is_file and not value else value
+    return column.checked(None if column.is_file and not value else value)

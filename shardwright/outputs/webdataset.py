@@ -24,7 +24,7 @@ from shardwright.features import Column, ColumnType, Values
 from shardwright.features.column import NO_CLASS
 from shardwright.outputs.base import Record, annotations_size_bound, python_literal
 from shardwright.outputs.end_to_end import EncodedRecord, EndToEndOutput
-from shardwright.outputs.wire import tar
+from shardwright.outputs.wire import npy, tar
 from shardwright.storage import tar_index
 
 SIZE_FIELDS = ("width", "height", "original_width", "original_height")
@@ -59,7 +59,9 @@ class WebDatasetOutput(EndToEndOutput):
         groups: dict[str, list[str]] = {}
         for column in schema.feature_columns:
             value = values[column.name]
-            if column.is_file:
+            if column.type is ColumnType.ARRAY:
+                file_members += tar.member(f"{key}.{column.extension}", npy.file_of(column, value))
+            elif column.is_file:
                 if value is not None:
                     file_members += tar.member(f"{key}.{column.extension}", value)
             elif _is_cls(column):
@@ -201,6 +203,8 @@ def _members(data: bytes) -> dict[str, bytes]:
 
 
 def _value_of(column: Column, members: dict[str, bytes], fields: dict[str, Any]) -> Any:
+    if column.type is ColumnType.ARRAY:
+        return npy.value_in(column, members[column.extension])
     if column.is_file:
         return members.get(column.extension)
     if _is_cls(column):

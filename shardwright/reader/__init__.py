@@ -41,8 +41,9 @@ def open(
         dataset: `OUT/NAME` for its highest version, or `OUT/NAME/VERSION`; a path or a URL.
         split: By default the only split, or else "train". A list gives its splits one after another.
         decode: False gives each image's stored bytes.
-        fields: Further fields to give: "meta", companions by their TFDS names, such as "txt", "masks" for
-            each object's mask, and "to_source" for the matrix back to the source's coordinates.
+        fields: Further fields to give: "meta", companions by their TFDS names, such as "txt", arrays by
+            their names, "masks" for each object's mask, and "to_source" for the matrix back to the
+            source's coordinates.
         keypoint_pairs: The left and right keypoints that a flip exchanges, by name or index, where the
             dataset does not say. An empty list says that they need no exchange.
         cache_dir: A local folder that keeps whole shards. Ranks and datasets may share it.

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from examples_of_features import built_in_features, contents_of, instance_of, values_of
+from examples_of_features import built_in_features, contents_of, instance_of, nothing_of, values_of
 
 from shardwright.dataset.schema import ID, IMAGE, Schema
 from shardwright.geometry import View
@@ -30,7 +30,7 @@ def test_every_value_and_none_fill_just_its_columns(kind):
     feature = instance_of(kind)
     names = [column.name for column in feature.columns()]
     assert len(set(names)) == len(names) and not set(names) & {IMAGE, ID, *SAMPLE_FIELDS}
-    for value in (*values_of(kind), None):
+    for value in (*values_of(kind), *nothing_of(kind)):
         stored = feature.encode(value, [] if value is None else contents_of(kind, value))
         assert list(stored) == names
         for column in feature.columns():
@@ -44,14 +44,15 @@ def test_decode_undoes_encode(kind):
         contents = contents_of(kind, value)
         decoded = feature.decode(feature.encode(value, contents))
         assert list(decoded.values()) == contents if contents else decoded == value
-    assert not feature.decode(feature.encode(None, []))
+    assert not any(feature.decode(feature.encode(nothing, [])) for nothing in nothing_of(kind))
 
 
 def test_the_reader_gets_the_same_fields_for_every_sample(kind):
     feature = instance_of(kind)
     stored = [feature.encode(value, contents_of(kind, value)) for value in values_of(kind)]
-    fields = [list(feature.to_fields(one)) for one in (*stored, feature.encode(None, []))]
-    assert fields[0] and fields == [fields[0]] * 4
+    stored += [feature.encode(nothing, []) for nothing in nothing_of(kind)]
+    fields = [list(feature.to_fields(one)) for one in stored]
+    assert fields[0] and fields == [fields[0]] * len(stored)
 
 
 def test_its_fields_have_the_names_and_shapes_that_it_states(kind):

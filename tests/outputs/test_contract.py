@@ -122,4 +122,4 @@ def test_its_metadata_passes_its_own_checks_and_those_of_no_other_dataset(output
 
     assert files.keys() == output.metadata_checks(dataset).keys() >= set(output.visible_after)
     assert faults(dataset) == []
-    assert bool(faults(dataclasses.replace(dataset, version="2.0.0"))) == bool(files)
+    assert bool(faults(dataclasses.replace(dataset, name="sw_other"))) == bool(files)

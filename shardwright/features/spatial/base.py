@@ -11,7 +11,6 @@ import numpy as np
 from shardwright.features.base import Feature
 from shardwright.features.column import Column, Values
 from shardwright.features.spatial.frames import ImageFacts
-from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.geometry import SizeWH, View
 from shardwright.storage import Blob
 
@@ -61,11 +60,6 @@ class SpatialFeature(Feature):
     def gaps(fitted: Any, traits: Collection[Any], split: str) -> Mapping[str, int]:
         """Counted warnings of what it lacks, and other samples have. `traits` are the whole source's."""
         return {}
-
-    @staticmethod
-    def spooled(value: Any, spool: AnnotationSpool) -> Any:
-        """What `decode` gave, with whatever is too large for a shuffle put into the spool."""
-        return value
 
     # In the reader.
 

@@ -1,4 +1,4 @@
-"""A scratch file for polygons and masks. A sample holds only their place in it, so shuffles stay small."""
+"""A scratch file for polygons, masks and arrays. A sample holds only their place, so shuffles stay small."""
 
 import contextlib
 import os

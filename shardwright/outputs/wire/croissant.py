@@ -40,6 +40,7 @@ _DATA_TYPES = {
     ColumnType.BOX: "sc:Float",
     ColumnType.BOOLEAN: "sc:Boolean",
 }
+_ARRAY_TYPES = {"b": "sc:Boolean", "i": "sc:Integer", "u": "sc:Integer", "f": "sc:Float"}  # By NumPy's kind.
 
 
 def text(dataset: Manifest) -> str:
@@ -99,7 +100,7 @@ def _field(split: str, column: Column) -> dict[str, Any]:
         "@type": "cr:Field",
         "@id": "/".join(filter(None, (split, column.group, name))),
         "description": dataset_card.describe(column),
-        "dataType": _DATA_TYPES[column.type],
+        "dataType": _ARRAY_TYPES[column.stored_dtype.kind] if column.dtype else _DATA_TYPES[column.type],
         "source": source,
     }
     if list_depth(column):

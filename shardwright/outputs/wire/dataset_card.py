@@ -65,6 +65,8 @@ def describe(column: Column) -> str:
         return "The sample's name, unique in its split"
     if column.type is ColumnType.MASK:
         return f"A PNG with a class's index for each pixel, or {ignore_value(len(column.classes))} for none"
+    if column.type is ColumnType.ARRAY:
+        return f"An array: {column.array_type}" if column.shape else f"A number: {column.dtype}"
     description = _ELEMENTS[column.type]
     if column.shape and column.type not in (ColumnType.IMAGE, ColumnType.BOX):
         description += f", in an array of {' by '.join(map(str, column.shape))}"

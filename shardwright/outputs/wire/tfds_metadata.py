@@ -27,6 +27,11 @@ def bbox_name(boxes: Column) -> str:
     return f"{boxes.group}/bbox" if boxes.group else f"{boxes.name}_bbox"
 
 
+def array_encoding(array: Column) -> str:
+    """Bytes lose no bit, as an Example's lists of floats would. But TensorFlow decodes no uint32 from them."""
+    return "none" if array.dtype == "uint32" else "bytes"
+
+
 def load_library() -> Any:
     """TFDS, with the parts that it loads lazily. That takes about a second."""
     import_module("tensorflow_datasets.core")
@@ -125,6 +130,9 @@ def _tfds_feature(column: Column, schema: Schema) -> Any:
             feature = features.Image(shape=(height, width, 1), dtype=dtype, encoding_format="png")
         case ColumnType.FLOAT | ColumnType.BOX:
             feature = features.Tensor(shape=column.shape, dtype=np.float32)
+        case ColumnType.ARRAY:
+            dtype = column.stored_dtype.type
+            feature = features.Tensor(shape=column.shape, dtype=dtype, encoding=array_encoding(column))
     return feature
 
 
@@ -159,6 +167,15 @@ def _check_features(schema: Schema, data: bytes) -> Iterator[str]:
     if sorted(features) != expected:
         yield f"lists the features {sorted(features)}, not {expected}"
         return
+    for column in schema.array_columns:
+        tensor = features[column.name]["tensor"]
+        shape = tuple(map(int, tensor.get("shape", {}).get("dimensions", ())))
+        if (tensor["dtype"], shape, tensor["encoding"]) != (
+            column.dtype,
+            column.shape,
+            array_encoding(column),
+        ):
+            yield f"does not give {column.name} as it is stored: {column.array_type}"
     for name, column in zip(names, schema.columns):
         if column.type is not ColumnType.CLASS:
             continue

@@ -134,6 +134,8 @@ def _field_spec(settings: LoaderSettings, column: Column, batch_shape: list[int 
     shape_hw = settings.final_shape_hw or (None, None)
     if column.name == "image" and settings.data.decodes_images:
         return tf.TensorSpec([*batch_shape, *shape_hw, 3], tf.float32 if settings.normalizes else tf.uint8)
+    if column.type is ColumnType.ARRAY:
+        return tf.TensorSpec([*batch_shape, *column.shape], column.dtype)
     if column.is_file:
         return tf.TensorSpec(batch_shape, tf.string)
     leading = [*batch_shape, None] if column.ragged else batch_shape

@@ -115,6 +115,6 @@ def _require_same_fields(parts: Sequence[LoaderData]) -> None:
 def _fields_of(data: LoaderData) -> str:
     if not data.field_columns:
         return "arrays"
-    names = sorted(column.name for column in data.field_columns)
+    names = sorted(f"{one.name} ({one.array_type})" if one.dtype else one.name for one in data.field_columns)
     names += [f"no {feature.name}" for feature in data.supervised_features if feature.name in data.lacking]
     return ", ".join(names) + (" undecoded" if data.gives_encoded_images else "")

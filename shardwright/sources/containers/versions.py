@@ -200,6 +200,6 @@ def _parquet_rows(path: str) -> Iterator[object]:
         try:
             file = pyarrow.parquet.ParquetFile(opened)
             for group in range(file.num_row_groups):
-                yield from file.read_row_group(group, use_threads=False).to_pylist()
-        except (pyarrow.ArrowException, OSError) as error:
+                yield from parquet_rows.rows_of(file.read_row_group(group, use_threads=False))
+        except (pyarrow.ArrowException, OSError, ValueError) as error:
             raise damage(printable(path), f"is damaged ({error})") from error

@@ -20,7 +20,6 @@ from shardwright.features.companions import Companions
 from shardwright.features.label import Label
 from shardwright.features.labels import Labels
 from shardwright.features.meta import Meta
-from shardwright.features.spatial.base import SpatialFeature
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.features.target import Target
 from shardwright.outputs import Output, all_outputs
@@ -136,8 +135,9 @@ class BuiltDataset(RecordFiles):
         return isinstance(self.output, TfRecordOutput) or not self._is_read_in_place
 
     def needs_plain_copy(self, shard: ShardFile) -> bool:
-        # With masks or polygons there is no copy to make, but `read` needs the scratch folder for them.
-        return not self._is_read_in_place or bool(self.schema.spatial) or super().needs_plain_copy(shard)
+        # Masks, polygons and arrays need no copy, but `read` needs the scratch folder for them.
+        spools = bool(self.schema.spatial or self.schema.array_columns)
+        return not self._is_read_in_place or spools or super().needs_plain_copy(shard)
 
     def make_plain_copy(self, shard: ShardFile, scratch: str) -> str:
         if not self._is_read_in_place:
@@ -260,13 +260,10 @@ def _refuse_missing_shards(built: BuiltShards, listed: Mapping[str, _ListedShard
 
 
 def _spooled(found: Found, spool: AnnotationSpool) -> Found:
-    """A sample whose masks and polygons lie in the spool, since they are too large for a shuffle."""
+    """A sample whose masks, polygons and arrays lie in the spool, since they are too large for a shuffle."""
     if not isinstance(found, Sample) or not found.annotations:
         return found
-    annotations = [
-        Annotation(feature, feature.spooled(value, spool) if issubclass(feature, SpatialFeature) else value)
-        for feature, value in found.annotations
-    ]
+    annotations = [Annotation(feature, feature.spooled(value, spool)) for feature, value in found.annotations]
     return found._replace(annotations=tuple(annotations))
 
 

@@ -141,6 +141,13 @@ def _schema_of(census: Census, job: Job) -> Schema:
 
 
 def _check_column_names(schema: Schema) -> None:
+    for array in schema.array_columns:
+        for other in schema.columns:
+            if other is not array and (other.name == array.name or other.extension == array.extension):
+                raise DataError(
+                    f"the array {array.name!r} and the files that end in .{other.extension} would share a "
+                    "name in the shards. Give the array another name."
+                )
     holders = defaultdict(list)
     for column in schema.columns:
         holders[column.name].append(column.extension or column.name)

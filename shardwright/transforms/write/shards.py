@@ -11,11 +11,10 @@ import google_crc32c
 from apache_beam.pvalue import AsList, AsSingleton
 
 from shardwright import storage
-from shardwright.dataset import layout
+from shardwright.dataset import cache_usage, layout
 from shardwright.dataset.sample import Reject, Sample
 from shardwright.dataset.schema import Schema
 from shardwright.features import Feature
-from shardwright.features.spatial.base import PictureFeature
 from shardwright.images.cuts import with_cuts
 from shardwright.job import BuildStage, Job
 from shardwright.outputs import Record
@@ -81,10 +80,18 @@ def _write_samples(samples: list[Sample], folder: str, key: int, plan: ShardPlan
     count = plan.shard_counts[split]
     paths = {output: output.shard_path(job.options.name, split, number, count) for output in job.outputs}
     shard = write_shard(sound_records(), schema, folder, paths, layout.index_path(split, number))
-    for pack in {sample.pack for sample in stale}:
+    for pack in {pack for sample in stale for pack in _packs_of(sample, job)}:
         cache.forget(pack)
     num_kept = sum(sample.image.path != cache.images_path(sample.pack) for sample in samples)
     return WrittenShard(split, folder, shard, num_kept, [sample.source for sample in stale[:_STALE_NAMED]])
+
+
+def _packs_of(sample: Sample, job: Job) -> Iterator[str]:
+    """The packs in the cache that list its image, or hold any of its other bytes."""
+    yield sample.pack
+    for _, blob in _further_blobs(sample):
+        if blob.path.startswith(f"{job.cache}/") and blob.path.endswith(cache_usage.IMAGES_ENDING):
+            yield blob.path.removesuffix(cache_usage.IMAGES_ENDING)
 
 
 def _read_records(samples: list[Sample], schema: Schema) -> Iterator[Record | None]:
@@ -98,8 +105,7 @@ def _read_records(samples: list[Sample], schema: Schema) -> Iterator[Record | No
             are_whole &= data is not None and len(data) == blob.length
             contents.setdefault(feature, []).append(data or b"")
         for feature, value in sample.annotations:
-            if issubclass(feature, PictureFeature):
-                are_whole &= feature.is_intact(value, contents.get(feature, ()))
+            are_whole &= feature.is_intact(value, contents.get(feature, ()))
         image = whole_image and with_cuts(whole_image, sample.cuts)
         if are_whole and image is not None and _is_unchanged(image, sample):
             yield make_record(sample, schema, image, contents)
