@@ -5,16 +5,12 @@ import pickle
 import re
 import shutil
 
-import apache_beam as beam
 import numpy as np
 import pytest
-from support import class_folders, cli, cli_json, run_python
+from support import class_folders, cli, cli_json, files_of, run_python
 
 import shardwright as sw
-from shardwright import transforms as t
-from shardwright.dataset.sample import Annotation
-from shardwright.features.arrays import DTYPES, Arrays
-from shardwright.pipelines import open_job, publish_job
+from shardwright.features.arrays import DTYPES
 
 FORMATS = ["tfrecord", "webdataset", "arrayrecord", "parquet"]
 SHAPES = {"one": (), "row": (5,), "grid": (2, 1, 3)}
@@ -47,20 +43,20 @@ def every_type(sample_id):
     return arrays
 
 
+class Attach(sw.Step):
+    def __init__(self, arrays_by_id):
+        self.arrays_by_id = arrays_by_id
+
+    def process(self, items):
+        return [item.replace(arrays=self.arrays_by_id[item.id]) for item in items]
+
+
 def build(root, arrays_of, out="out", **options):
     """The folder of a dataset whose samples have `arrays_of(id)`."""
-
-    def add(sample):
-        arrays = Arrays.parse(arrays_of(sample.id))
-        return sample._replace(annotations=(Annotation(Arrays, arrays),)) if arrays else sample
-
     if not (root / "raw").exists():
         class_folders(root / "raw", 3)
-    with open_job(root / "raw", root / out, name="pets", workers=1, **options) as job:
-        with beam.Pipeline("FnApiRunner") as pipeline:
-            samples = pipeline | t.ScanSource(job) | t.MapSamples(add) | t.PrepareImages(job)
-            _ = samples | t.AssignLabels(job) | t.PlanShards(job) | t.WriteShards(job)
-        publish_job(job)
+    step = Attach({name: arrays_of(name) for name in IDS})
+    sw.build(root / "raw", root / out, name="pets", steps=[step], workers=1, **options)
     return root / out / "pets/1.0.0"
 
 
@@ -91,6 +87,14 @@ def typed(tmp_path_factory):
     return build(tmp_path_factory.mktemp("typed"), every_type, formats=FORMATS, samples_per_shard=4)
 
 
+@pytest.fixture(scope="module", params=FORMATS)
+def in_one_format(request, tmp_path_factory):
+    def with_a_large_one(name):
+        return every_type(name) | {"large": np.full(3000, IDS.index(name), np.int16)}
+
+    return build(tmp_path_factory.mktemp(request.param), with_a_large_one, formats=request.param)
+
+
 # Stock readers.
 
 
@@ -100,6 +104,8 @@ import tensorflow_datasets as tfds
 builder = tfds.builder_from_directory(sys.argv[1])
 streamed = list(builder.as_dataset(split="train").as_numpy_iterator())
 indexed = list(builder.as_data_source(split="train", file_format="array_record"))
+for sample in indexed:  # A lone number that is not stored as bytes comes without its type.
+    sample["uint32_one"] = np.uint32(sample["uint32_one"])
 assert all(type(builder.info.features[name]) is tfds.features.Tensor for name in NAMES)
 save([[{**sample, "id": sample["id"].decode()} for sample in read] for read in (streamed, indexed)])
 """
@@ -144,9 +150,8 @@ save([
 # Our reader.
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_the_reader_gives_them_singly_and_in_batches(typed, format):
-    loader = sw.open(typed, fields=NAMES, format=format)
+def test_the_reader_gives_them_singly_and_in_batches(in_one_format):
+    loader = sw.open(in_one_format, fields=NAMES)
     assert_has_every_type(list(loader))
     assert_has_every_type(unbatched(loader.shuffle().resize((8, 8)).flip().batch(4)))
     assert loader[0]["int8_row"].flags.writeable
@@ -184,7 +189,7 @@ save([samples, pairs.element_spec[1].shape.as_list(), [target.numpy() for _, tar
 """
     samples, stated_shape, targets = read_elsewhere(code, typed, tmp_path)
     assert_has_every_type(samples)
-    assert stated_shape == [3, 5]
+    assert stated_shape == [None, 5]
     assert exactly(np.concatenate(targets)) == exactly([sample["float16_row"] for sample in samples])
 
 
@@ -214,26 +219,51 @@ def test_datasets_are_joined_only_where_their_arrays_agree(typed, tmp_path):
     ],
 )
 def test_a_sample_whose_arrays_are_not_like_the_others_stops_the_build(tmp_path, odd, said):
-    with pytest.raises(Exception, match=re.escape(said)):
+    with pytest.raises(sw.DataError, match=re.escape(said)):
         build(tmp_path, lambda name: odd if name == "dog/0001.jpg" else {"x": np.float32([1, 2])})
     assert not (tmp_path / "out/pets/1.0.0").exists()
+
+
+@sw.step
+def fill_in(item):
+    return item if "large" in item.arrays else item.replace(arrays={"large": np.full(100, np.nan)})
+
+
+def test_a_step_can_fill_in_the_arrays_that_one_of_two_sources_lacks(tmp_path):
+    sources = [
+        build(tmp_path, lambda _: {"large": np.ones(100)}),
+        class_folders(tmp_path / "more", 1, ["ox"]),
+    ]
+    with pytest.raises(sw.DataError, match=r"ox/0000.jpg\) has no array 'large'.* such as NaN"):
+        sw.build(sources, tmp_path / "both", name="pets", workers=1)
+    sw.build(sources, tmp_path / "both", name="pets", workers=1, steps=[fill_in])
+    [batch] = sw.open(tmp_path / "both/pets", fields=["large"]).batch(7)
+    np.testing.assert_equal(np.sort(batch["large"].sum(axis=1)), [100] * 6 + [np.nan])
 
 
 @pytest.mark.parametrize(("ending", "name"), [("txt", "txt"), ("depth.npy", "depth")])
 def test_an_array_cannot_have_the_name_of_companion_files(tmp_path, ending, name):
     for image in list(class_folders(tmp_path / "raw", 3).rglob("*.jpg")):
         image.with_suffix(f".{ending}").write_text("A pet.")
-    with pytest.raises(Exception, match=rf"{name}\.npy would share"):
+    with pytest.raises(sw.DataError, match=f"the array '{name}' and the files that end in .{ending} "):
         build(tmp_path, lambda _: {name: 1})
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_a_built_dataset_keeps_its_arrays_as_a_source(tmp_path, format):
-    def with_a_large_one(name):
-        return every_type(name) | {"large": np.full(3000, IDS.index(name), np.int16)}
+def test_an_array_that_was_damaged_in_the_cache_is_made_again(tmp_path):
+    def letters(name):
+        return {"x": np.frombuffer(f"the array of {name}".encode(), np.uint8)}
 
-    first = build(tmp_path, with_a_large_one, formats=format)
-    sw.build(first, tmp_path / "again", name="pets", resize=16, workers=1)
+    before = files_of(build(tmp_path, letters))
+    [pack] = [
+        file for file in (tmp_path / "out").rglob("*.pack") if b"array of dog/0001" in file.read_bytes()
+    ]
+    pack.write_bytes(pack.read_bytes().replace(b"array of dog/0001", b"array of hog/0001"))
+    shutil.rmtree(tmp_path / "out/pets")
+    assert files_of(build(tmp_path, letters)) == before
+
+
+def test_a_built_dataset_keeps_its_arrays_as_a_source(in_one_format, tmp_path):
+    sw.build(in_one_format, tmp_path / "again", name="pets", resize=16, workers=1)
     samples = list(sw.open(tmp_path / "again/pets", fields=[*NAMES, "large"]))
     assert_has_every_type(samples)
     assert all(sample["large"].tolist() == [IDS.index(sample["id"])] * 3000 for sample in samples)
@@ -272,8 +302,8 @@ def test_info_lists_them_and_the_index_does_not_hold_them(typed, tmp_path):
 
 def test_verify_show_and_report_take_a_dataset_with_arrays(typed, tmp_path):
     cli("verify", typed, "--deep")
-    cli("show", typed, "--output", tmp_path / "sheet.png")
-    cli("report", typed, "--output", tmp_path / "report.html")
+    cli("show", typed, "-o", tmp_path / "sheet.png")
+    cli("report", typed, "-o", tmp_path / "report.html")
 
 
 @pytest.mark.parametrize(
@@ -285,7 +315,7 @@ def test_verify_show_and_report_take_a_dataset_with_arrays(typed, tmp_path):
             "features.json",
             b'"encoding": "bytes"',
             b'"encoding": "zlib" ',
-            "x as the bytes of uint8 of shape (8,)",
+            "x as it is stored: uint8 of shape (8,)",
         ),
     ],
 )

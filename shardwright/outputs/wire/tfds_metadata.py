@@ -28,7 +28,7 @@ def bbox_name(boxes: Column) -> str:
 
 
 def array_encoding(array: Column) -> str:
-    """Bytes lose no bit, as an Example's lists of floats would. But TensorFlow decodes no uint32 from them."""
+    """An Example's floats have 32 bits, and bytes keep all. But TensorFlow decodes no uint32 from bytes."""
     return "none" if array.dtype == "uint32" else "bytes"
 
 
