@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from shardwright.features.label import Label
 from shardwright.features.spatial.to_source import TO_SOURCE, matrix_back, packed
 from shardwright.geometry import SizeWH
-
-_FEATURES_WITH_CLASSES = ("label", "labels", "objects", "segmentation")
 
 # What a recipe means by leaving a key out. Not stripping was no one's choice, so it is not replayed as one.
 _UNSTATED: dict[str, Any] = {
@@ -28,7 +27,8 @@ _UNSTATED: dict[str, Any] = {
 def manifest(document: dict[str, Any]) -> dict[str, Any]:
     """It keeps its `digest`, by which readers' states name it, and its `format_version`."""
     upgraded = schema(document["schema"], document["classes"])
-    counted = [name for name in _FEATURES_WITH_CLASSES if name in upgraded["features"]][:1]
+    # With any other feature, a split that counts no class may be all background.
+    counted = [Label.name] if Label.name in upgraded["features"] else []
     splits = {
         name: split | {"lacks": [] if any(split["class_counts"].values()) else counted}
         for name, split in document["splits"].items()

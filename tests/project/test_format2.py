@@ -1,11 +1,14 @@
 """Datasets of format 2, with each of its features and outputs. Every release must open them whole."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pytest
 from support import cli, cli_json
 
 import shardwright as sw
+from shardwright.dataset.manifest import digest_of
 
 STORED = Path(__file__).parent / "format2"
 
@@ -32,6 +35,18 @@ def test_labels_targets_and_captions_read_as_they_were_stored():
     [sample] = tags
     assert tags.classes == ["bee", "daisy"] and sample["labels"].tolist() == [1, 1]
     assert sample["target"].tolist() == [1.5] and list(sample["captions"]) == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    ("name", "field"), [("things", "objects"), ("regions", "segmentation"), ("tags", "labels")]
+)
+def test_a_split_that_counts_no_class_keeps_its_field(tmp_path, name, field):
+    [path] = shutil.copytree(STORED / name, tmp_path / name).rglob("manifest.json")
+    document = json.loads(path.read_text())
+    for split in document["splits"].values():
+        split["class_counts"] = dict.fromkeys(split["class_counts"], 0)
+    path.write_text(json.dumps(document | {"digest": digest_of(document)}))
+    assert field in sw.open(tmp_path / name)[0]
 
 
 @pytest.mark.parametrize("name", ["things", "regions", "tags"])
