@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.features.label import Label
 from shardwright.features.spatial.to_source import TO_SOURCE, matrix_back, packed
 from shardwright.geometry import SizeWH
 
@@ -28,7 +27,7 @@ def manifest(document: dict[str, Any]) -> dict[str, Any]:
     """It keeps its `digest`, by which readers' states name it, and its `format_version`."""
     upgraded = schema(document["schema"], document["classes"])
     # With any other feature, a split that counts no class may be all background.
-    counted = [Label.name] if Label.name in upgraded["features"] else []
+    counted = ["label"] if "label" in upgraded["features"] else []
     splits = {
         name: split | {"lacks": [] if any(split["class_counts"].values()) else counted}
         for name, split in document["splits"].items()

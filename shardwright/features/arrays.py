@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import google_crc32c
@@ -173,9 +173,11 @@ class Arrays(Feature):
 
     @classmethod
     def size_bound(cls, value: Sequence[Array]) -> int:
-        # In TFDS, a uint32 is a varint of up to five bytes.
-        sizes = (array.length * 5 // 4 if array.dtype == "uint32" else array.length for array in value)
-        return sum(_ROOM_FOR_A_FILE + size for size in sizes)
+        return sum(_ROOM_FOR_A_FILE + array.length for array in value)
+
+    @staticmethod
+    def array_columns(value: Sequence[Array]) -> list[Column]:
+        return [_column_for(array.type) for array in value]
 
     @staticmethod
     def caption(value: Sequence[Array]) -> str:
@@ -238,6 +240,7 @@ class Arrays(Feature):
         return [_column_for(array_type) for array_type in self.types]
 
 
+@lru_cache(maxsize=1024)
 def _column_for(array_type: ArrayType) -> Column:
     name, dtype, shape = array_type
     return Column(name, ColumnType.ARRAY, shape, extension=f"{name}.npy", dtype=dtype)

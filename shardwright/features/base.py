@@ -107,6 +107,11 @@ class Feature(ABC):
         return _ROOM_FOR_ONE_LETTER * len(text) + sum(blob.length for blob in cls.blobs(value))
 
     @staticmethod
+    def array_columns(value: Any) -> Sequence[Column]:
+        """The ARRAY columns that the value fills. Some outputs need more room for them than `size_bound`."""
+        return ()
+
+    @staticmethod
     def caption(value: Any) -> str:
         """The value for people: in tables, and under its image."""
         return str(value)

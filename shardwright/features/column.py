@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import struct
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -89,6 +90,11 @@ class Column:
     def stored_dtype(self) -> np.dtype:
         """That of an ARRAY's elements, with their order of bytes."""
         return np.dtype(self.dtype).newbyteorder("<")
+
+    @property
+    def num_elements(self) -> int:
+        """An ARRAY's."""
+        return math.prod(cast(Any, self.shape))
 
     @property
     def array_type(self) -> str:

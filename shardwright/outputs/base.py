@@ -12,7 +12,7 @@ from shardwright.dataset.index import IndexRow, Place
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.sample import Sample
 from shardwright.dataset.schema import Schema
-from shardwright.features import Values
+from shardwright.features import Column, Values
 
 _ROOM_FOR_FRAMING = 64  # Of one value: its name, its length, a checksum.
 
@@ -166,6 +166,10 @@ def annotations_size_bound(sample: Sample) -> int:
     for feature, value in sample.annotations:
         size += _ROOM_FOR_FRAMING + feature.size_bound(value)
     return size
+
+
+def array_columns_of(sample: Sample) -> list[Column]:
+    return [column for feature, value in sample.annotations for column in feature.array_columns(value)]
 
 
 def python_literal(text: str) -> str:

@@ -7,7 +7,6 @@ import bisect
 import functools
 import io
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -19,8 +18,7 @@ from shardwright.dataset.index import Place
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.sample import Sample
 from shardwright.dataset.schema import IMAGE, Schema
-from shardwright.features import Values
-from shardwright.features.arrays import Array, Arrays
+from shardwright.features import Column, Values
 from shardwright.outputs.base import (
     FetchedRecord,
     FileFault,
@@ -29,6 +27,7 @@ from shardwright.outputs.base import (
     RecordLocation,
     ShardSink,
     ShardWriter,
+    array_columns_of,
     python_literal,
 )
 from shardwright.outputs.end_to_end import fetch_whole_images
@@ -83,7 +82,7 @@ class ParquetOutput(Output):
             raise ValueError("does not parse") from error
 
     def size_bound(self, sample: Sample) -> int:
-        return super().size_bound(sample) + sum(map(_growth_of, dict(sample.annotations).get(Arrays, ())))
+        return super().size_bound(sample) + sum(map(_growth_of, array_columns_of(sample)))
 
     def is_covered(self, offsets: np.ndarray, lengths: np.ndarray, file_size: int) -> bool:
         return offsets.tolist() == list(range(len(offsets)))
@@ -180,14 +179,13 @@ class _WrittenBytes(io.RawIOBase):
         return b"".join(pieces)
 
 
-def _growth_of(array: Array) -> int:
+def _growth_of(array: Column) -> int:
     """The most bytes that Parquet adds to an array. It widens small integers, and marks where lists begin."""
-    dtype = np.dtype(array.dtype)
+    dtype = array.stored_dtype
     widening = max(_LEAST_INTEGER_BYTES - dtype.itemsize, 0) if dtype.kind in "iu" else 0
     marks = len(array.shape) > 1
-    return (
-        math.prod(array.shape) * (widening + marks) + array.length // 1024
-    )  # The last is for pages' headers.
+    page_headers = array.num_elements // 1024
+    return array.num_elements * (widening + marks) + page_headers
 
 
 def _rows_but_images(path: str, numbers: set[int]) -> dict[int, dict[str, Any]]:

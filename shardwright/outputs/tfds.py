@@ -10,11 +10,12 @@ import numpy as np
 from shardwright import storage
 from shardwright.dataset.index import IndexRow
 from shardwright.dataset.manifest import Manifest, Shard
+from shardwright.dataset.sample import Sample
 from shardwright.dataset.schema import IMAGE, Schema
 from shardwright.errors import DataError
 from shardwright.features import Column, ColumnType, Values
 from shardwright.outputs import output_named
-from shardwright.outputs.base import Output, Record, python_literal
+from shardwright.outputs.base import Output, Record, array_columns_of, python_literal
 from shardwright.outputs.wire import example, tfds_metadata
 from shardwright.outputs.wire.example import ListType, ValueList
 from shardwright.text import plain
@@ -64,6 +65,10 @@ class TfdsOutput(Output):
             }
         except (DataError, KeyError, ValueError, AttributeError, OverflowError) as error:
             raise ValueError("does not parse") from error
+
+    def size_bound(self, sample: Sample) -> int:
+        as_varints = filter(_is_array_of_int64s, array_columns_of(sample))  # Four bytes may become five.
+        return super().size_bound(sample) + sum(column.num_elements for column in as_varints)
 
     def record_faults(self, data: bytes, row: IndexRow, split: str, schema: Schema) -> Iterator[str]:
         for column in schema.box_columns:

@@ -275,15 +275,12 @@ def test_parquet_files_alone_keep_their_arrays_as_a_source(typed, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "shape"), [("float32", (25_000,)), ("uint8", (12_000, 2)), ("int16", (30_000,))]
+    ("dtype", "shape"), [("float32", 25_000), ("uint8", (12_000, 2)), ("int16", 30_000), ("uint32", 20_000)]
 )
 def test_shards_of_large_arrays_keep_to_their_size(tmp_path, dtype, shape):
-    folder = build(
-        tmp_path,
-        lambda _: {"x": np.ones(shape, dtype)},
-        formats=FORMATS[:2] + FORMATS[3:],
-        shard_size=290_000,
-    )
+    formats = "tfrecord,webdataset" + ("" if dtype == "uint32" else ",parquet")
+    all_bits_set = np.full(shape, -1).astype(dtype)
+    folder = build(tmp_path, lambda _: {"x": all_bits_set}, formats=formats, shard_size=290_000)
     shards = json.loads((folder / "manifest.json").read_text())["shards"]["train"]
     assert len(shards) == 3
     assert max(file["bytes"] for shard in shards for file in shard["files"].values()) <= 290_000
