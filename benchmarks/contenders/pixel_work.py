@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageFilter
 
-LEAST_SHARPNESS = 50
+LEAST_SHARPNESS = 800
 
 
 def is_sharp(pixels: np.ndarray) -> bool:

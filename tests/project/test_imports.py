@@ -1,4 +1,5 @@
 import ast
+import graphlib
 
 import pytest
 from support import ROOT, class_folders, cli, run_python
@@ -52,6 +53,24 @@ def test_imports_run_one_way():
         layer = path.relative_to(package).parts[0].removesuffix(".py")
         if not layer.startswith("__"):
             assert set(imported_layers(path)) <= allowed_in(layer), path
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for path in ROOT.glob("shardwright/**/*.py")
+    }
+    imports = {}
+    for module, path in paths.items():
+        nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        names = {
+            name
+            for node in nodes
+            for one in node.names
+            for name in (node.module, f"{node.module}.{one.name}")
+        }
+        imports[module] = names & paths.keys()
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(paths)
 
 
 def imported_parts_of_sources(path):

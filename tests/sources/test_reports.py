@@ -50,6 +50,22 @@ def png(pixels):
 
 DEPTH = png(np.full((48, 64), 3000, np.uint16))
 UNREAD = {
+    "KITTI": (
+        each("training/image_2/{}.png")
+        | each(
+            "training/label_2/{}.txt", "Car 0.00 0 -1.2 8.00 12.00 40.00 36.00 1.5 1.6 3.9 2.0 1.5 20.0 -1.1"
+        ),
+        "label_2/0.txt",
+    ),
+    "VisDrone": (
+        each("X-DET-train/images/{}.jpg") | each("X-DET-train/annotations/{}.txt", "8,12,32,24,1,4,0,0"),
+        "annotations/0.txt",
+    ),
+    "DOTA": (
+        each("train/images/{}.png")
+        | each("train/labelTxt/{}.txt", "imagesource:GoogleEarth\ngsd:0.1\n8 12 40 12 40 36 8 36 ship 0"),
+        "labelTxt/0.txt",
+    ),
     "WIDER": (
         each("WIDER_train/images/0--Fair/0_Fair_{}.jpg")
         | each("WIDER_train/images/1--Band/1_Band_{}.jpg")
@@ -462,3 +478,21 @@ def test_mvtecs_good_images_are_all_background_when_asked(tmp_path):
         ("test", "good/000.png"): [0],
         ("test", "dent/000.png"): [0, 1],
     }
+
+
+@pytest.mark.parametrize(
+    ("in_train", "flags", "classes"),
+    [
+        ("dog", {}, ["dog", "cat"]),
+        ("dog", {"literal_labels": True}, ["dog", "cat", "Cat"]),
+        ("CAT", {}, ["CAT", "cat", "dog", "Cat"]),
+    ],
+)
+def test_coco_files_that_differ_in_a_classs_letter_case_have_one_class(tmp_path, in_train, flags, classes):
+    text = coco_file(["0.jpg", "1.jpg"])
+    files = each("train/{}.jpg", count=2) | each("val/{}.jpg", count=2)
+    files["train/_annotations.coco.json"] = text.replace("dog", in_train)
+    files["val/_annotations.coco.json"] = text.replace('"cat"', '"Cat"')
+    samples = built(tmp_path, files, **flags)
+    assert list(sw.open(tmp_path / "out/raw", "val").classes) == classes
+    assert samples["val"]["1.jpg"]["objects"]["labels"].tolist() == [len(classes) - 1]

@@ -56,7 +56,7 @@ change = Change(more=7)
 EDITS = [
     ("steps.py", "+ self.more", "- self.more"),
     ("steps.py", "more=7", "more=8"),
-    ("steps.py", "last=1", "last=2"),
+    ("steps.py", "last=1", "last=30"),
     ("steps.py", "arange(4)", "arange(1, 5)"),
     ("steps.py", '"low": 10', '"low": 90'),
     ("steps.py", "// 2", "// 3"),

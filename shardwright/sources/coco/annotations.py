@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -41,7 +42,8 @@ class Category(NamedTuple):
 class Categories:
     """Files may number their categories differently, so classes are joined by name."""
 
-    def __init__(self, files: Sequence[CocoFile]) -> None:
+    def __init__(self, files: Sequence[CocoFile], is_case_kept: bool) -> None:
+        self._is_case_kept = is_case_kept
         self.by_file: dict[str, dict[int | str, Category]] = {}
         self.facts: list[Fact] = []
         self._source_ids: dict[str, int | str] = {}  # By class, in order.
@@ -69,15 +71,30 @@ class Categories:
         entries = _entries_by_id(file)
         if _has_unused_parent(file, entries):
             del entries[0]
+        names = {number: _name_of(entry, file) for number, entry in entries.items()}
+        spellings = self._earlier_spellings(set(names.values()))
         categories = {}
         for number in sorted(entries, key=lambda number: (isinstance(number, str), number)):
-            name = _name_of(entries[number], file)
+            name = spellings.get(names[number], names[number])
             categories[number] = Category(name, self._add_keypoints(entries[number]))
             if file.content is CocoContent.LABELS:
                 self._label_classes[name] = None
             elif self._source_ids.setdefault(name, number) != number:
-                self.facts = [Fact("classes", "categories with one name and several ids are one class")]
+                self.facts.append(Fact("classes", "categories with one name and several ids are one class"))
         return categories
+
+    def _earlier_spellings(self, names: set[str]) -> dict[str, str]:
+        """For a file's names that earlier files have in another letter case, where none has both."""
+        known = {*self._source_ids, *self._label_classes}
+        by_case = defaultdict(list)
+        for name in (*(known - names), *(names - known), *(names & known)):
+            by_case[name.casefold()].append(name)
+        pairs = (group for group in by_case.values() if len(group) == 2 and not self._is_case_kept)
+        spellings = {new: old for old, new in pairs if old not in names and new not in known}
+        self.facts += [
+            Fact("classes", f"{new!r} is read as {old!r}") for new, old in sorted(spellings.items())
+        ]
+        return spellings
 
     def _add_keypoints(self, entry: dict[str, Any]) -> tuple[int, ...]:
         names = entry.get("keypoints")

@@ -80,7 +80,7 @@ class Coco(Kind):
             raise _no_images(survey, claim.findings)
         request, tree = survey.request, survey.tree
         refuse_other_flags(request, "COCO annotations", "folders")
-        categories = Categories([file for group in groups for file in group.files])
+        categories = Categories([file for group in groups for file in group.files], request.literal_labels)
         read = [
             Fact(
                 "labels",
