@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
