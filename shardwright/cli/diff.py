@@ -9,7 +9,7 @@ from shardwright.cli import arguments, text
 from shardwright.text import plain, plural, shorten
 
 if TYPE_CHECKING:
-    from shardwright.inspect.catalog import Item
+    from shardwright.inspect.catalog import CatalogItem
     from shardwright.inspect.diff import Diff, Pair
 
 _SHOWN = 10
@@ -69,7 +69,7 @@ def _samples(diff: "Diff") -> Iterator[str]:
             rows = [(item.split, item.id, _label(item)) for item in items]
             yield _section(title, ("split", "id", "label"), rows, len(numbers))
     # Each section's title and pairs, the columns that name a sample, and what is compared.
-    sections: list[tuple[str, list[Pair], tuple[str, ...], str, Callable[[Item], str]]] = [
+    sections: list[tuple[str, list[Pair], tuple[str, ...], str, Callable[[CatalogItem], str]]] = [
         ("Relabelled", diff.relabelled, ("split", "id"), "label", _label),
         ("Changed images", diff.changed, ("split", "id"), "image", _image),
         ("Moved", diff.moved, ("id",), "split", lambda item: item.split),
@@ -108,13 +108,13 @@ def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], t
     return f"{title}\n{text.table(header, rows)}{more}"
 
 
-def _label(item: "Item") -> str:
+def _label(item: "CatalogItem") -> str:
     return shorten(item.caption or "-", _LONGEST_LABEL)
 
 
-def _image(item: "Item") -> str:
+def _image(item: "CatalogItem") -> str:
     return f"{item.width}x{item.height} {item.sha256.hex()[:8]}"
 
 
-def _sample(item: "Item") -> str:
+def _sample(item: "CatalogItem") -> str:
     return f"{item.split} {item.id} ({_label(item)})"

@@ -22,7 +22,7 @@ from shardwright.outputs.base import FetchedRecord, FileFault, RecordLocation
 R = TypeVar("R")
 
 
-class Item(NamedTuple):
+class CatalogItem(NamedTuple):
     """One sample, without its image's bytes."""
 
     split: str
@@ -90,7 +90,7 @@ class Catalog:
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def __getitem__(self, number: int) -> Item:
+    def __getitem__(self, number: int) -> CatalogItem:
         part_number = bisect.bisect_right(self._starts, number) - 1
         split, shard, rows = self.parts[part_number]
         row = rows[number - self._starts[part_number]]
@@ -104,7 +104,7 @@ class Catalog:
             if value is not None:
                 captions.append(feature.caption(value))
         caption = "; ".join(filter(None, captions)) or None
-        return Item(
+        return CatalogItem(
             split,
             row.id,
             values,
@@ -166,20 +166,22 @@ def load_index(folder: str, shard: Shard) -> index.Index:
         raise damage(storage.join(folder, shard.files[layout.INDEX].path), "is missing") from error
 
 
-def map_images(function: Callable[[Item, bytes], R], items: Iterable[Item], folder: str) -> Iterator[R]:
+def map_images(
+    function: Callable[[CatalogItem, bytes], R], items: Iterable[CatalogItem], folder: str
+) -> Iterator[R]:
     """`function` of each item and its stored image, in parallel and in order."""
     return map_records(lambda item, record: function(item, record.image), items, folder, images_only=True)
 
 
 def map_records(
-    function: Callable[[Item, FetchedRecord], R],
-    items: Iterable[Item],
+    function: Callable[[CatalogItem, FetchedRecord], R],
+    items: Iterable[CatalogItem],
     folder: str,
     images_only: bool = False,
 ) -> Iterator[R]:
     """`function` of each item and its record, in parallel and in order. The items are of one dataset."""
 
-    def work(batch: list[Item]) -> list[R]:
+    def work(batch: list[CatalogItem]) -> list[R]:
         records = batch[0].output.fetch([item.location for item in batch], images_only)
         return [function(item, _checked(item, record)) for item, record in zip(batch, records)]
 
@@ -188,7 +190,7 @@ def map_records(
         yield from results
 
 
-def _checked(item: Item, record: FetchedRecord | FileFault) -> FetchedRecord:
+def _checked(item: CatalogItem, record: FetchedRecord | FileFault) -> FetchedRecord:
     if isinstance(record, FileFault):
         raise damage(item.location.path, record)
     if hashlib.sha256(record.image).digest() != item.sha256:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from shardwright.inspect import pictures
-from shardwright.inspect.catalog import Catalog, Item, map_images
+from shardwright.inspect.catalog import Catalog, CatalogItem, map_images
 
 _MOST_IMAGES = 1000
 
@@ -33,6 +33,6 @@ def channel_facts(catalog: Catalog) -> ChannelFacts:
     return ChannelFacts(mean.round(4).tolist(), std.round(4).tolist(), split, len(numbers))
 
 
-def _histograms(item: Item, data: bytes) -> np.ndarray:
+def _histograms(item: CatalogItem, data: bytes) -> np.ndarray:
     image = Image.fromarray(pictures.scaled(item, data, (item.width, item.height)))
     return np.reshape(image.histogram(), (3, 256))

@@ -12,7 +12,7 @@ import numpy as np
 from shardwright.dataset.manifest import Manifest
 from shardwright.features import Feature
 from shardwright.features.column import NO_CLASS
-from shardwright.inspect.catalog import Catalog, Item
+from shardwright.inspect.catalog import Catalog, CatalogItem
 
 NONE = -1
 """In place of a sample's number."""
@@ -144,7 +144,7 @@ def _features_by_name(catalog: Catalog) -> dict[str, Feature]:
     return {feature.name: feature for feature in catalog.manifest.schema.indexed_features}
 
 
-def _label_json(item: Item) -> Any:
+def _label_json(item: CatalogItem) -> Any:
     """The value of a dataset's one indexed feature or, where it has several, each by its name."""
     values = {name: _as_json(value) for name, value in item.values.items()}
     return values if len(values) > 1 else next(iter(values.values()), None)

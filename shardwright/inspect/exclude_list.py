@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from shardwright.dataset.exclusions import Exclusion
-from shardwright.inspect.catalog import Catalog, Item
+from shardwright.inspect.catalog import Catalog, CatalogItem
 from shardwright.inspect.copies import Copies, Group
 
 RULE = "the copy in the evaluation split is kept (test before validation), then the largest"
@@ -32,6 +32,6 @@ def list_text(excluded: Iterable[Exclusion]) -> str:
     return "".join(f"{exclusion.line()}\n" for exclusion in excluded)
 
 
-def _preference(item: Item) -> tuple[int, int, int, str, str]:
+def _preference(item: CatalogItem) -> tuple[int, int, int, str, str]:
     pixels = item.original_width * item.original_height
     return _KEPT_FIRST.get(item.split, 1), -pixels, -item.location.image_length, item.split, item.id

@@ -11,7 +11,7 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.errors import damage
 from shardwright.geometry import SizeWH, View
 from shardwright.inspect import pictures
-from shardwright.inspect.catalog import Item, map_images, map_records
+from shardwright.inspect.catalog import CatalogItem, map_images, map_records
 from shardwright.inspect.fonts import fitted_line
 from shardwright.outputs.base import FetchedRecord
 
@@ -80,7 +80,7 @@ class PictureCanvas:
 
 def map_pictures(
     function: Callable[[Image.Image], R],
-    items: Iterable[Item],
+    items: Iterable[CatalogItem],
     folder: str,
     dataset: Manifest,
     side: int,
@@ -88,7 +88,7 @@ def map_pictures(
 ) -> Iterator[R]:
     """`function` of each item's picture, within a square of `side` pixels; in parallel and in order."""
 
-    def plain_picture(item: Item, image: bytes) -> Image.Image:
+    def plain_picture(item: CatalogItem, image: bytes) -> Image.Image:
         picture = pictures.thumbnail(item, image, side)
         # By whole pixels, so that a tiny image shows what it really holds.
         zoom = side // max(picture.size) if enlarge else 1
@@ -99,7 +99,7 @@ def map_pictures(
         yield from map_images(lambda item, image: function(plain_picture(item, image)), items, folder)
         return
 
-    def annotated_picture(item: Item, record: FetchedRecord) -> Image.Image:
+    def annotated_picture(item: CatalogItem, record: FetchedRecord) -> Image.Image:
         try:
             values = item.output.decode(record.data, schema)
             picture = plain_picture(item, record.image)

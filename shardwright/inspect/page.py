@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from shardwright.inspect import charts
-from shardwright.inspect.catalog import Catalog, Item
+from shardwright.inspect.catalog import Catalog, CatalogItem
 from shardwright.inspect.copies import Group
 from shardwright.inspect.findings import findings
 from shardwright.inspect.measurements import Measurements
@@ -88,7 +88,7 @@ def render(measured: Measurements, progress: OnProgress = quiet) -> str:
     )
 
 
-def _cards(groups: list[Group], catalog: Catalog, contrast: Callable[[Item], object]) -> list[Card]:
+def _cards(groups: list[Group], catalog: Catalog, contrast: Callable[[CatalogItem], object]) -> list[Card]:
     """A few of each group. Those that differ in `contrast` come first, since that is the finding."""
     hashes = catalog.column("sha256")
     cards = []

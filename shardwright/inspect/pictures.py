@@ -7,10 +7,10 @@ from PIL import Image
 from shardwright.errors import DataError
 from shardwright.geometry import SizeWH, View
 from shardwright.images import stored
-from shardwright.inspect.catalog import Item
+from shardwright.inspect.catalog import CatalogItem
 
 
-def scaled(item: Item, data: bytes, size_wh: SizeWH) -> np.ndarray:
+def scaled(item: CatalogItem, data: bytes, size_wh: SizeWH) -> np.ndarray:
     """The whole image at exactly that size, as RGB."""
     stored_wh = (item.width, item.height)
     try:
@@ -23,7 +23,7 @@ def scaled(item: Item, data: bytes, size_wh: SizeWH) -> np.ndarray:
         ) from error
 
 
-def thumbnail(item: Item, data: bytes, side: int) -> Image.Image:
+def thumbnail(item: CatalogItem, data: bytes, side: int) -> Image.Image:
     """The image within a square of `side` pixels. A smaller one keeps its size."""
     factor = min(1, side / max(item.width, item.height))
     size_wh = (max(1, round(item.width * factor)), max(1, round(item.height * factor)))

@@ -9,12 +9,12 @@ import numpy as np
 
 from shardwright.dataset.manifest import Manifest
 from shardwright.errors import UsageError
-from shardwright.inspect.catalog import Catalog, IndexedShard, Item, load_index
+from shardwright.inspect.catalog import Catalog, CatalogItem, IndexedShard, load_index
 
 
 def select(
     folder: str, manifest: Manifest, count: int, split: str | None, label: str | None, ids: Sequence[str]
-) -> list[Item]:
+) -> list[CatalogItem]:
     """At most `count` matches, shared evenly among the splits. Stored order is already a shuffle."""
     if split is not None and split not in manifest.splits:
         raise UsageError(f"{folder} has no split {split!r}. {_choices(split, manifest.splits)}")
@@ -39,7 +39,9 @@ def select(
     return sorted(chosen, key=lambda item: splits.index(item.split))
 
 
-def _matches(folder: str, manifest: Manifest, split: str, label: str | None, ids: set[str]) -> Iterator[Item]:
+def _matches(
+    folder: str, manifest: Manifest, split: str, label: str | None, ids: set[str]
+) -> Iterator[CatalogItem]:
     if label is not None and not manifest.splits[split].class_counts.get(label):
         return
     for shard in manifest.shards[split]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw
 
 from shardwright.dataset.manifest import Manifest
-from shardwright.inspect.catalog import Item
+from shardwright.inspect.catalog import CatalogItem
 from shardwright.inspect.fonts import fitted_line
 from shardwright.inspect.overlay import map_pictures
 
@@ -28,7 +28,7 @@ _TEXT = "#16191d"
 _FAINT_TEXT = "#5b6470"
 
 
-def draw(folder: str, dataset: Manifest, items: Sequence[Item], extension: str) -> bytes:
+def draw(folder: str, dataset: Manifest, items: Sequence[CatalogItem], extension: str) -> bytes:
     tile = _ANNOTATED_TILE if dataset.schema.spatial and len(items) <= _MOST_LARGE_TILES else _TILE
     columns = len(items) if len(items) <= 4 else math.ceil(math.sqrt(len(items)))
     cell_width, cell_height = tile + _GAP, tile + 2 * _LINE + 6 + _GAP

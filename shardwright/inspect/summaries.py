@@ -7,7 +7,7 @@ from PIL import Image
 
 from shardwright.images.metadata import has_location
 from shardwright.inspect import likeness, pictures
-from shardwright.inspect.catalog import Item
+from shardwright.inspect.catalog import CatalogItem
 from shardwright.inspect.crop_search import SKETCH_SIDE
 
 
@@ -31,7 +31,7 @@ SUMMARY_TYPE = np.dtype(
 """An `ImageSummary` as a row of an array."""
 
 
-def summarise(item: Item, data: bytes) -> ImageSummary:
+def summarise(item: CatalogItem, data: bytes) -> ImageSummary:
     small = Image.fromarray(pictures.scaled(item, data, (likeness.GREY_SIDE, likeness.GREY_SIDE)))
     grid, is_blank = likeness.colour_grid(np.asarray(small.reduce(2)))
     sketch = small.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BOX)
