@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 _SHOWN = 10
 _LONGEST_LABEL = 200
 _EXTRAS = {
-    True: "Further fields (meta), companion files or arrays differ. The indexes do not say in which samples.",
-    None: "Further fields (meta), companion files and arrays may differ: the indexes cannot tell.",
+    True: "Further fields (meta), arrays or companion files differ. The indexes do not say in which samples.",
+    None: "Further fields (meta), arrays and companion files may differ: the indexes cannot tell.",
 }
 
 
