@@ -1,24 +1,23 @@
-"""What runners/forked.py earns: the same builds with forked workers and with Beam's own runner."""
+"""What runners/local/ earns: the same builds with forked workers and with Beam's own runner."""
 
 import functools
 import json
-import sys
 from pathlib import Path
 
-import apache_beam as beam
 import corpus
 import harness
 
 from shardwright.common.machine import every_core
-from shardwright.runners.local import STOCK_BEAM_VARIABLE, may_fork_workers
 
 SMALL_COUNT = 100
 
 
-def build(source: Path, out: Path, environment: dict[str, str]) -> harness.Run:
+def build(source: Path, out: Path, runner: str) -> harness.Run:
     workers = max(2, every_core())  # One worker would run inside the driver, on either side.
-    command = harness.build_command(source, harness.fresh(out), "--resize", 256, "--workers", workers)
-    return harness.measure(command, environment)
+    command = harness.build_command(
+        source, harness.fresh(out), "--resize", 256, "--workers", workers, "--runner", runner
+    )
+    return harness.measure(command)
 
 
 def main() -> None:
@@ -26,16 +25,12 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="any folder of JPEG photos")
     parser.add_argument("--count", type=int, default=2_000, help="photos in the larger case")
     options = parser.parse_args()
-    if not may_fork_workers(beam.__version__):
-        sys.exit(
-            f"Forked workers are off: Beam {beam.__version__} is untested, or {STOCK_BEAM_VARIABLE} is set."
-        )
     with harness.scratch(options) as folder:
         for count in sorted({SMALL_COUNT, options.count}):
             source = corpus.repeated(options.photos, folder / f"photos-{count}", count)
             contenders = {
-                "forked": functools.partial(build, source, folder / "out", {}),
-                "stock": functools.partial(build, source, folder / "out", {STOCK_BEAM_VARIABLE: "1"}),
+                "forked": functools.partial(build, source, folder / "out", "DirectRunner"),
+                "stock": functools.partial(build, source, folder / "out", "FnApiRunner"),
             }
             runs = harness.alternate(contenders, options.rounds)
             assert len({json.loads(run.stdout)["digest"] for run in runs["forked"] + runs["stock"]}) == 1

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from unittest import mock
 
+from shardwright.common.machine import every_core
 from shardwright.runners import launch
 
 IS_ON = not os.environ.get("SHARDWRIGHT_TEST_COLD")
@@ -31,7 +32,16 @@ def run(code, arguments, env=None, cwd=None):
         command = [sys.executable, "-c", code, *arguments]
         return subprocess.run(command, capture_output=True, text=True, env=environment, cwd=cwd)
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
-        process = Fork(server(), run_code, code, arguments, environment, cwd, sendable(out), sendable(log))
+        process = Fork(
+            server(),
+            run_code,
+            code,
+            arguments,
+            environment,
+            cwd,
+            sendable(out.fileno()),
+            sendable(log.fileno()),
+        )
         try:
             status = process.wait()
         finally:
@@ -44,7 +54,7 @@ def run(code, arguments, env=None, cwd=None):
 def use_for_builds():
     """From now on, `shardwright.build` in this process forks its driver."""
     if IS_ON:
-        launch.start_driver_process = lambda *files: fork_driver(server(), *files)
+        launch.start_driver_process = lambda *arguments: fork_driver(server(), *arguments)
 
 
 @functools.cache
@@ -52,7 +62,7 @@ def server():
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["warm_imports"])
     import_path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
-    with mock.patch.dict(os.environ, launch.driver_environment(), PYTHONPATH=import_path):
+    with mock.patch.dict(os.environ, launch.driver_environment(every_core()), PYTHONPATH=import_path):
         forkserver.ensure_running()
     return context
 
@@ -77,9 +87,9 @@ class Fork:
         return self.poll()
 
 
-def sendable(file):
+def sendable(descriptor):
     """multiprocessing hands a Connection's descriptor to a new process, whatever file it is of."""
-    return Connection(os.dup(file.fileno()))
+    return Connection(os.dup(descriptor))
 
 
 def take_on(environment, out, log):
@@ -97,13 +107,12 @@ def run_code(code, arguments, environment, cwd, out, log):
     exec(code, {"__name__": "__main__"})
 
 
-def fork_driver(context, jobs, messages, log):
-    log = sendable(log or sys.__stderr__)
-    return Fork(context, run_driver, jobs, messages, launch.driver_environment(), log)
+def fork_driver(context, jobs, messages, out, log, environment):
+    return Fork(context, run_driver, jobs, messages, environment, sendable(out), sendable(log))
 
 
-def run_driver(jobs, messages, environment, log):
-    take_on(environment, log, log)
+def run_driver(jobs, messages, environment, out, log):
+    take_on(environment, out, log)
     descriptors = [jobs.fileno(), messages.fileno()]
     # The driver ends when the launcher's end of a pipe closes, so it must not hold a copy of that end.
     nothing = os.open(os.devnull, os.O_RDWR)

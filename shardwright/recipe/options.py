@@ -497,7 +497,7 @@ class Options(SourceOptions):
         None,
         Group.RUNNING,
         "NAME",
-        "DirectRunner (default), DaskRunner, FlinkRunner, DataflowRunner or PortableRunner",
+        "DirectRunner (default), FnApiRunner, DaskRunner, FlinkRunner, DataflowRunner or PortableRunner",
         str.strip,
         "the name of a runner",
     )

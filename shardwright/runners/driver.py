@@ -4,7 +4,6 @@ import contextlib
 import gc
 import logging
 import os
-import pkgutil
 import queue
 import threading
 import traceback
@@ -18,14 +17,16 @@ from shardwright.runners.cluster import ClusterBackend
 from shardwright.runners.dask.backend import DaskBackend
 from shardwright.runners.dataflow import DataflowBackend
 from shardwright.runners.failures import error_from_exception
-from shardwright.runners.local import LocalBackend
+from shardwright.runners.fn_api import FnApiBackend
+from shardwright.runners.local.backend import LocalBackend
 from shardwright.runners.loopback import grpc_servers_on_loopback
-from shardwright.runners.messages import DriverReady, JobEnded, MessageSender
-from shardwright.runners.options import DASK, DATAFLOW, FLINK, LOCAL, PORTABLE
+from shardwright.runners.messages import DriverReady, JobEnded, MessageSender, PickledStages
+from shardwright.runners.options import DASK, DATAFLOW, FLINK, FN_API, LOCAL, PORTABLE
 from shardwright.runners.process_group import end_process_group
 
 BACKENDS: dict[str, type[Backend]] = {
     LOCAL: LocalBackend,
+    FN_API: FnApiBackend,
     DASK: DaskBackend,
     FLINK: ClusterBackend,
     PORTABLE: ClusterBackend,
@@ -40,18 +41,23 @@ def main(jobs_descriptor: int, messages_descriptor: int) -> NoReturn:
     from_launcher = Connection(jobs_descriptor, writable=False)
     launcher = MessageSender(Connection(messages_descriptor, readable=False))
     runner, graph_function = from_launcher.recv()
-    logging.basicConfig(level=logging.INFO if runner.verbose else logging.ERROR)
-    backend = BACKENDS[runner.name](runner, pkgutil.resolve_name(graph_function), launcher)
+    if graph_function:
+        logging.basicConfig(level=logging.INFO if runner.verbose else logging.ERROR)
+    backend = BACKENDS[runner.name](runner, graph_function, launcher)
     try:
         check_beam_options(runner.args)
         _enable_garbage_collection()
         backend.start()
-        jobs: queue.Queue[Job] = queue.Queue()
+        jobs: queue.Queue[Job | PickledStages] = queue.Queue()
         threading.Thread(target=_receive_jobs, args=(from_launcher, jobs, backend), daemon=True).start()
         launcher.send(DriverReady())
         while True:
-            was_run = backend.run(jobs.get())
-            launcher.send(JobEnded(was_run))
+            job = jobs.get()
+            if isinstance(job, PickledStages):
+                assert isinstance(backend, LocalBackend)
+                launcher.send(backend.run_stages(job))
+            else:
+                launcher.send(JobEnded(backend.run(job)))
     except BaseException as exception:
         traceback.print_exc()
         launcher.send(error_from_exception(exception))
@@ -66,7 +72,9 @@ def _enable_garbage_collection() -> None:
     gc.enable()
 
 
-def _receive_jobs(from_launcher: Connection, jobs: queue.Queue[Job], backend: Backend) -> NoReturn:
+def _receive_jobs(
+    from_launcher: Connection, jobs: queue.Queue[Job | PickledStages], backend: Backend
+) -> NoReturn:
     """Queue each job. End the process once the launcher has gone, even in the middle of a job."""
     try:
         with contextlib.suppress(EOFError):

@@ -13,6 +13,13 @@ _OUR_ERROR_IN_TRACEBACK = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _MAX_MESSAGE_LENGTH = 4000
+_STEP_NOTE = re.compile(r"\s*^\[while running '.*'\]\Z", re.MULTILINE)
+
+
+def name_step(error: BaseException, label: str) -> None:
+    """Note where an error arose. It then passes through the steps that feed that one, which add nothing."""
+    if not any(map(_STEP_NOTE.match, getattr(error, "__notes__", ()))):
+        error.add_note(f"[while running '{label}']")
 
 
 def error_from_exception(exception: BaseException) -> ShardwrightError:
@@ -27,7 +34,7 @@ def error_from_exception(exception: BaseException) -> ShardwrightError:
 
 def error_from_traceback(text: str) -> ShardwrightError:
     """The same for text, which is all that Beam passes on of an exception in another process."""
-    text = text.strip()
+    text = _STEP_NOTE.sub("", text.strip())
     if matches := _OUR_ERROR_IN_TRACEBACK.findall(text):
         class_name, message = matches[-1]
         return _named_error(class_name, message)

@@ -11,13 +11,21 @@ import sys
 import tempfile
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
-from typing import IO, TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self
 
+from shardwright.common.machine import every_core
 from shardwright.errors import ShardwrightError
 from shardwright.runners.failures import describe_exit, lost_process_error
 from shardwright.runners.loopback import exempt_loopback_from_proxy
-from shardwright.runners.messages import DriverMessage, DriverReady, JobEnded, UserNotice
-from shardwright.runners.options import DASK, LOCAL, Runner
+from shardwright.runners.messages import (
+    DriverMessage,
+    DriverReady,
+    JobEnded,
+    PickledStages,
+    StagesEnded,
+    UserNotice,
+)
+from shardwright.runners.options import DASK, FN_API, LOCAL, Runner
 from shardwright.runners.process_group import end_process_group
 
 if TYPE_CHECKING:
@@ -32,6 +40,7 @@ from shardwright.runners.driver import main
 main(int(jobs_descriptor), int(messages_descriptor))
 """
 _SECONDS_TO_STOP = 10
+_STDOUT_DESCRIPTOR = 1
 _STDERR_DESCRIPTOR = 2
 
 ALLOCATOR = {
@@ -42,25 +51,29 @@ ALLOCATOR = {
 }
 
 
-def driver_environment() -> dict[str, str]:
+def driver_environment(workers: int) -> dict[str, str]:
     environment = {**os.environ, **ALLOCATOR}
-    environment["OPENBLAS_NUM_THREADS"] = "1"  # Idle BLAS threads make a fork unsafe.
+    # Left alone, PyTorch, OpenMP and BLAS would each start a thread for every core, in every worker.
+    threads = environment.setdefault("OMP_NUM_THREADS", str(max(1, every_core() // workers)))
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        environment.setdefault(name, threads)
     environment["GRPC_VERBOSITY"] = "ERROR"
     exempt_loopback_from_proxy(environment)
     return environment
 
 
-def start_driver_process(jobs: Connection, messages: Connection, log: IO[bytes] | None) -> subprocess.Popen:
-    """With no `log`, all that it prints goes to our standard error."""
+def start_driver_process(
+    jobs: Connection, messages: Connection, stdout: int, stderr: int, environment: dict[str, str]
+) -> subprocess.Popen:
     descriptors = [jobs.fileno(), messages.fileno()]
     import_path = [entry for entry in sys.path if isinstance(entry, str)]
     return subprocess.Popen(
         [sys.executable, "-P", "-c", DRIVER_PROGRAM, *map(str, descriptors), *import_path],
         stdin=subprocess.DEVNULL,
-        stdout=log or _STDERR_DESCRIPTOR,  # Our standard output is for results alone.
-        stderr=log,
+        stdout=stdout,
+        stderr=stderr,
         pass_fds=descriptors,
-        env=driver_environment(),
+        env=environment,
     )
 
 
@@ -68,17 +81,26 @@ class Driver:
     """A driver process, which starts at once.
 
     `graph_function` is the "module:name" of a function that adds a job's steps to a pipeline. It goes by
-    name because importing it would load Beam.
+    name because importing it would load Beam. With None, the driver is for `run_stages`, and what the
+    caller's steps print goes where the caller's own output does.
     """
 
-    def __init__(self, runner: Runner, graph_function: str) -> None:
-        self._log = None if runner.verbose else tempfile.TemporaryFile()  # noqa: SIM115
+    def __init__(self, runner: Runner, graph_function: str | None) -> None:
+        self._log = None
+        if graph_function is None:
+            output = _STDOUT_DESCRIPTOR, _STDERR_DESCRIPTOR
+        elif runner.verbose:
+            output = _STDERR_DESCRIPTOR, _STDERR_DESCRIPTOR  # A build's standard output is for results alone.
+        else:
+            self._log = tempfile.TemporaryFile()  # noqa: SIM115
+            output = self._log.fileno(), self._log.fileno()
+        environment = driver_environment(runner.parallelism())
         self._is_ready = False
-        self._poll_seconds = {LOCAL: 0.25, DASK: 1.0}.get(runner.name, 2.0)
+        self._poll_seconds = {LOCAL: 0.25, FN_API: 0.25, DASK: 1.0}.get(runner.name, 2.0)
         drivers_jobs, self._jobs = Pipe(duplex=False)
         self._messages, drivers_messages = Pipe(duplex=False)
         with drivers_jobs, drivers_messages:
-            self._process = start_driver_process(drivers_jobs, drivers_messages, self._log)
+            self._process = start_driver_process(drivers_jobs, drivers_messages, *output, environment)
         self._send((runner, graph_function))
 
     def __enter__(self) -> Self:
@@ -105,6 +127,18 @@ class Driver:
                     return was_run
                 case None if self._is_ready:
                     show_progress()
+
+    def run_stages(self, stages: PickledStages) -> StagesEnded:
+        """Run a pipeline of the caller's own on the local runner."""
+        self._send(stages)
+        while True:
+            match self._next_message():
+                case ShardwrightError() as error:
+                    raise error
+                case DriverReady():
+                    self._is_ready = True
+                case StagesEnded() as ended:
+                    return ended
 
     def stop(self) -> None:
         """End the driver and its workers."""

@@ -1,26 +1,28 @@
 """Which runner a build uses, and the checks on its options that need no Beam."""
 
 import argparse
+import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardwright import storage
 from shardwright.common.machine import every_core
 from shardwright.errors import UsageError
 from shardwright.runners.dask.options import DaskSettings, take_dask_settings
 
-LOCAL = "FnApiRunner"
+LOCAL = "LocalRunner"
+FN_API = "FnApiRunner"
 DASK = "DaskRunner"
 DATAFLOW = "DataflowRunner"
 FLINK = "FlinkRunner"
 PORTABLE = "PortableRunner"
 
-# DirectRunner would first try to download Prism. FnApiRunner is the direct runner that works offline.
+# Beam's own DirectRunner would first try to download Prism. FnApiRunner is the one that works offline.
 _RUNNERS_BY_SHORT_NAME = {
     "direct": LOCAL,
     "local": LOCAL,
-    "fnapi": LOCAL,
+    "fnapi": FN_API,
     "dask": DASK,
     "dataflow": DATAFLOW,
     "flink": FLINK,
@@ -31,6 +33,9 @@ _DEFAULT_DATAFLOW_WORKERS = 64
 _WORKER_COUNT_OPTIONS = {DATAFLOW: "max_num_workers", FLINK: "parallelism"}
 # Beam accepts these on every runner, so a slip for one of our flags would pass in silence.
 _SIMILAR_FLAGS = {"dry_run": "--dry-run", "label": "--labels or --label-field", "num_workers": "--workers"}
+# How the options start that only FnApiRunner acts on.
+_FN_API_OPTIONS = ("--direct_runner_", "--profile_", "--runtime_type_check")
+_log = logging.getLogger("shardwright")
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,8 @@ def choose_runner(name: str | None, args: Sequence[str], workers: int | None, ve
     beam_name = _RUNNERS_BY_SHORT_NAME.get((name or "direct").lower().removesuffix("runner"))
     if beam_name is None:
         raise UsageError(
-            f"--runner cannot be {name!r}. Give DirectRunner, {DASK}, {FLINK}, {DATAFLOW} or {PORTABLE}."
+            f"--runner cannot be {name!r}. Give DirectRunner, {FN_API}, {DASK}, {FLINK}, "
+            f"{DATAFLOW} or {PORTABLE}."
         )
     dask_settings = None
     if beam_name == DASK:
@@ -78,7 +84,21 @@ def choose_runner(name: str | None, args: Sequence[str], workers: int | None, ve
     for dataflow_option, our_flag in _SIMILAR_FLAGS.items():
         if runner.name != DATAFLOW and runner.option(dataflow_option) is not None:
             raise UsageError(f"--{dataflow_option} is Dataflow's option. Did you mean {our_flag}?")
+    if runner.name == LOCAL and (option := _option_of_fn_api(runner)):
+        _log.warning(
+            "Only Beam's own runner has %s, so this runs on that, which is slower. "
+            "To choose it without this warning, add --runner %s.",
+            option,
+            FN_API,
+        )
+        return replace(runner, name=FN_API)
     return runner
+
+
+def _option_of_fn_api(runner: Runner) -> str | None:
+    if (mode := runner.option("direct_running_mode")) not in (None, "multi_processing"):
+        return f"--direct_running_mode {mode}"
+    return next((word for word in runner.args if word.startswith(_FN_API_OPTIONS)), None)
 
 
 def check_dataflow(runner: Runner, paths: dict[str, str | None]) -> None:

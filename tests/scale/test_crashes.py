@@ -37,14 +37,13 @@ def out(before, tmp_path):
     return shutil.copytree(before[0] / "out", tmp_path / "out")
 
 
-def start(before, out, until, env=None):
+def start(before, out, until, *flags):
     """Start the next version's build, and give it with its descendants once a file like `until` exists."""
-    arguments = command("build", before[0] / "raw", out, *NEXT)
+    arguments = command("build", before[0] / "raw", out, *NEXT, *flags)
     build = subprocess.Popen(
         arguments,
         stderr=subprocess.PIPE,
         text=True,
-        env=os.environ | (env or {}),
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background shell ignores it.
     )
@@ -117,7 +116,7 @@ def test_a_killed_process_is_an_error_and_no_hang(before, out, victim):
 )
 @pytest.mark.slow
 def test_with_beams_stock_workers_no_crash_hangs_or_leaves_a_process(before, out, event, status, said):
-    build, children = start(before, out, "cache/*/*.list", {"SHARDWRIGHT_STOCK_BEAM": "1"})
+    build, children = start(before, out, "cache/*/*.list", "--runner", "FnApiRunner")
     [driver] = [child for child in children if child.ppid() == build.pid]
     workers = [child for child in children if child.cmdline()[-1].endswith(".sdk_worker_main")]
     assert len(workers) >= 2

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 
 import dask_cluster
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import servers
 from PIL import Image
-from support import ROOT, class_folders, cli, cli_json, encoded, files_of, put, run_python, sidecar_folders
+from support import ROOT, class_folders, cli, cli_json, encoded, files_of, put, sidecar_folders
 
 import shardwright
 from shardwright import UsageError
@@ -104,73 +105,11 @@ def test_a_workers_error_is_our_own_message(address, tmp_path):
     assert list((tmp_path / "out/.shardwright/runs").iterdir()) == []
 
 
-OWN_STEPS = """
-import json, pathlib, sys
-import apache_beam as beam
-from apache_beam import pvalue
-from shardwright import transforms as t
-from shardwright.pipelines import new_pipeline, open_job, publish_job
-
-raw, folder, *dask_flags = sys.argv[1:]
-
-def by_parity(number):
-    yield pvalue.TaggedOutput("odd", number) if number % 2 else number
-
-def beams_own_steps(numbers):
-    pairs = numbers | beam.Map(lambda number: (f"key{number % 3}", number))
-    parity = numbers | beam.FlatMap(by_parity).with_outputs("odd", main="even")
-    nothing = numbers | beam.Filter(lambda number: False)
-    sums = pairs | beam.CombinePerKey(sum)
-    joined = {"all": pairs, "sum": sums} | beam.CoGroupByKey()
-    return {
-        "sums": sums,
-        "joined": joined | beam.MapTuple(lambda key, found: (key, sorted(found["all"]), found["sum"])),
-        "odd": parity.odd,
-        "twice": (parity.even, parity.even, nothing) | beam.Flatten(),
-        "distinct": pairs | beam.Keys() | beam.Distinct(),
-        "mean": numbers | beam.combiners.Mean.Globally(),
-        "none": nothing | "Count" >> beam.combiners.Count.Globally(),
-        "top": numbers | beam.combiners.Top.Largest(2),
-        "batched": numbers | beam.BatchElements(2, 4) | "Unbatch" >> beam.FlatMap(list),
-        "small": (numbers | beam.Partition(lambda number, count: int(number > 4), 2))[0],
-        "looked up": pairs | beam.MapTuple(lambda key, n, of=None: of[key] - n, of=pvalue.AsDict(sums)),
-        "default": parity.odd | beam.Map(max, pvalue.AsSingleton(nothing, default_value=6)),
-    }
-
-def run(out, flags):
-    with open_job(raw, out, resize=32, workers=1) as job:
-        with new_pipeline(flags) as pipeline:
-            samples = pipeline | t.ScanSource(job) | t.MapSamples(lambda s: s._replace(label=s.label.upper()))
-            samples | t.PrepareImages(job) | t.AssignLabels(job) | t.PlanShards(job) | t.WriteShards(job)
-            results = beams_own_steps(pipeline | beam.Create(range(11)))
-            as_line = lambda value, name: f"{name} {value}"
-            lines = [each | f"Line {name}" >> beam.Map(as_line, name) for name, each in results.items()]
-            lines | "Lines" >> beam.Flatten() | beam.io.WriteToText(f"{out}/lines")
-        manifest = publish_job(job)
-    lines = [line for path in pathlib.Path(out).glob("lines*") for line in path.read_text().splitlines()]
-    return {"digest": manifest["digest"], "classes": manifest["classes"], "lines": sorted(lines)}
-
-print(json.dumps([run(f"{folder}/local", []), run(f"{folder}/dask", dask_flags)]))
-"""
-
-
-def test_steps_of_your_own_give_what_they_give_on_beams_runner(address, tmp_path):
-    flags = (*dask_cluster.flags(address), "--dask_npartitions", 3)
-    on_beam, on_dask = run_python(OWN_STEPS, sidecar_folders(tmp_path / "pets"), tmp_path, *flags)
-    assert on_dask == on_beam
-    assert on_dask["classes"] == ["CAT", "DOG"]
-    assert {"mean 5.0", "none 0", "top [10, 9]", "sums ('key0', 18)"} < set(on_dask["lines"])
-
-
-def test_a_step_that_needs_windows_is_refused_by_name():
-    import apache_beam as beam
-
-    from shardwright.runners.stages.translate import translate
-
-    pipeline = beam.Pipeline("FnApiRunner")
-    _ = pipeline | beam.Create([1]) | "Hourly" >> beam.WindowInto(beam.window.FixedWindows(3600))
-    with pytest.raises(UsageError, match="cannot run the step Hourly"):
-        translate(pipeline)
+def test_the_example_of_a_pipeline_of_your_own_gives_one_dataset_here_and_on_dask(address, tmp_path):
+    example = [sys.executable, ROOT / "examples/custom_pipeline.py", class_folders(tmp_path / "raw", 3)]
+    subprocess.run([*example, tmp_path / "here"], check=True)
+    subprocess.run([*example, tmp_path / "there", *dask_cluster.flags(address)], check=True)
+    assert files_of(tmp_path / "here/landscapes") == files_of(tmp_path / "there/landscapes") != {}
 
 
 def refusal(address, folder, source=None, **worker):

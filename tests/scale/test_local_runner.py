@@ -1,4 +1,4 @@
-"""Forked workers need none of Beam's internals, and a build works with Beam's own runner too."""
+"""The runners of one machine: forked workers, which need next to none of Beam's internals, and Beam's own."""
 
 import ast
 import json
@@ -6,17 +6,21 @@ import os
 import re
 import subprocess
 import sys
+import types
+from collections.abc import Iterator
 
 import apache_beam as beam
 import pytest
-from support import ROOT, cli, cli_json, put, sidecar_folders
+from apache_beam.testing.util import assert_that, equal_to
+from support import ROOT, cli, put, run_python, sidecar_folders
 
-from shardwright import DataError
+from shardwright import DataError, UsageError
+from shardwright.common.machine import every_core
+from shardwright.pipelines import new_pipeline
 from shardwright.runners.launch import Driver
-from shardwright.runners.local import STOCK_BEAM_VARIABLE, may_fork_workers
 from shardwright.runners.options import LOCAL, Runner
 
-STOCK = {STOCK_BEAM_VARIABLE: "1"}
+STOCK = ("--runner", "FnApiRunner")
 INTERNAL_MODULE = re.compile(r"\.(portability|runners\.worker|internal)\b|\._")
 # These have an underscore, and are documented by Python.
 STANDARD_NAMES = {"_asdict", "_exit", "_field_defaults", "_fields", "_make", "_replace"}
@@ -62,27 +66,20 @@ def test_the_scan_sees_each_way_to_reach_internals(code):
     assert internals_used(code)
 
 
-def test_no_file_uses_beams_internals():
+def test_only_metrics_use_beams_internals():
     used = {path: internals_used(path.read_text()) for path in (ROOT / "shardwright").rglob("*.py")}
     assert ROOT / "shardwright/runners/stages/translate.py" in used
-    assert {path: names for path, names in used.items() if names} == {}
-
-
-def test_forked_workers_are_on_for_the_pinned_beam_and_off_for_an_untested_one(monkeypatch):
-    monkeypatch.delenv(STOCK_BEAM_VARIABLE, raising=False)
-    assert may_fork_workers(beam.__version__)
-    assert not may_fork_workers("2.780.0")
-    assert not may_fork_workers("3.0.0")
-    monkeypatch.setenv(STOCK_BEAM_VARIABLE, "1")
-    assert not may_fork_workers(beam.__version__)
+    assert {path.name: names for path, names in used.items() if names} == {
+        "metrics.py": ["apache_beam.runners.worker.statesampler"]
+    }
 
 
 def test_stock_workers_give_the_same_digest_and_import_nothing_from_the_current_folder(local, tmp_path):
     raw, options, digest = local
     put(tmp_path / "apache_beam.py", "raise ImportError")
-    env = {**STOCK, "PYTHONSAFEPATH": ""}
+    env = {"PYTHONSAFEPATH": ""}
     program = "import sys; sys.path.remove(''); import shardwright.__main__"
-    arguments = ["build", raw, "out", *options, "--workers", 2, "--json"]
+    arguments = ["build", raw, "out", *options, *STOCK, "--workers", 2, "--json"]
     done = subprocess.run(
         [sys.executable, "-c", program, *map(str, arguments)],
         env=os.environ | env,
@@ -96,14 +93,16 @@ def test_stock_workers_give_the_same_digest_and_import_nothing_from_the_current_
 def test_a_stock_workers_error_arrives_as_our_own_message(tmp_path):
     raw = sidecar_folders(tmp_path / "pets")
     put(raw / "train/000001.jpg", b"")
-    message = cli("build", raw, tmp_path / "out", "--workers", 2, status=1, env=STOCK).stderr
+    message = cli("build", raw, tmp_path / "out", "--workers", 2, *STOCK, status=1).stderr
     assert "error: 1 of 16 samples are bad" in message and message.endswith("--max-errors 1.\n")
 
 
-def test_an_option_of_beams_own_runner_is_acted_on(local, tmp_path):
+def test_an_option_of_beams_own_runner_is_acted_on_and_the_change_of_runner_is_told(local, tmp_path):
     raw, options, digest = local
     profiling = ("--workers", 1, "--profile_cpu", "--profile_location", tmp_path / "profiles")
-    assert cli_json("build", raw, tmp_path / "out", *options, *profiling)["digest"] == digest
+    done = cli("build", raw, tmp_path / "out", *options, *profiling, "--json")
+    assert json.loads(done.stdout)["digest"] == digest
+    assert "Only Beam's own runner has --profile_cpu" in done.stderr
     assert list((tmp_path / "profiles").iterdir())
 
 
@@ -132,7 +131,6 @@ def add_steps(pipeline, seen):
 def test_a_listing_is_read_while_it_goes_on_and_gathered_only_when_it_has_ended(tmp_path, monkeypatch):
     put(tmp_path / "waiting_steps.py", WAITING_STEPS)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delenv(STOCK_BEAM_VARIABLE, raising=False)
     with Driver(Runner(LOCAL, (), workers=2), "waiting_steps:add_steps") as driver:
         driver.submit(tmp_path / "seen")
         driver.wait(lambda: None, print)
@@ -159,10 +157,100 @@ def add_steps(pipeline, finished):
 def test_of_several_workers_errors_one_arrives_whole_while_another_worker_is_busy(tmp_path, monkeypatch):
     put(tmp_path / "failing_steps.py", FAILING_STEPS)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delenv(STOCK_BEAM_VARIABLE, raising=False)
     with Driver(Runner(LOCAL, (), workers=4), "failing_steps:add_steps") as driver:
         driver.submit(tmp_path / "finished")
         with pytest.raises(DataError) as caught:
             driver.wait(lambda: None, print)
     assert str(caught.value) in {digit * 3000 for digit in "123"}
     assert not (tmp_path / "finished").exists()
+
+
+THREADS = """
+import json, os, sys
+import apache_beam as beam
+from shardwright.pipelines import new_pipeline
+
+def report(_):
+    import numpy, psutil, torch
+    numpy.ones((600, 600)) @ numpy.ones((600, 600))
+    found = [len(psutil.Process().parent().children()), torch.get_num_threads()]
+    print(json.dumps([*found, int(os.environ["OPENBLAS_NUM_THREADS"])]))
+
+with new_pipeline(sys.argv[1:]) as pipeline:
+    pipeline | beam.Impulse() | beam.Map(report)
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "expected"),
+    [
+        ([], {}, [every_core(), 1, 1]),
+        (["--direct_num_workers=1"], {}, [1, every_core(), every_core()]),
+        (["--direct_num_workers=1"], {"OMP_NUM_THREADS": "1"}, [1, 1, 1]),
+        ([], {"OPENBLAS_NUM_THREADS": "3"}, [every_core(), 1, 3]),
+    ],
+)
+def test_workers_take_every_core_share_them_among_their_threads_and_print_to_the_callers_output(
+    flags, env, expected, monkeypatch
+):
+    for name in [name for name in os.environ if name.endswith("_NUM_THREADS")]:
+        monkeypatch.delenv(name)
+    if expected[1] > 1:  # MKL, and so PyTorch, would stop at the number of physical cores.
+        env = env | {"MKL_DYNAMIC": "false"}
+    assert run_python(THREADS, *flags, env=env) == expected
+
+
+class Counting(beam.DoFn):
+    COUNT = beam.transforms.userstate.CombiningValueStateSpec("count", sum)
+
+    def process(self, pair, count=beam.DoFn.StateParam(COUNT)):  # noqa: B008
+        count.add(1)
+        yield pair
+
+
+class InBatches(beam.DoFn):
+    def process_batch(self, batch: list[tuple[str, int]]) -> Iterator[list[tuple[str, int]]]:
+        yield batch
+
+    def infer_output_type(self, input_type):
+        return input_type
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        beam.WindowInto(beam.window.FixedWindows(3600)),
+        beam.Map(lambda pair, time=beam.DoFn.TimestampParam: pair),
+        beam.ParDo(Counting()),
+        beam.ParDo(InBatches()),
+    ],
+    ids=["windows", "timestamps", "state", "batches"],
+)
+def test_a_step_that_forked_workers_cannot_run_is_named_and_the_way_out_runs_it(step):
+    def run(flags):
+        with new_pipeline(flags) as pipeline:
+            pairs = pipeline | beam.Create([("a", 1)]) | "Mine" >> step
+            assert_that(pairs, equal_to([("a", 1)]))
+
+    with pytest.raises(UsageError, match="cannot run the step Mine") as caught:
+        run([])
+    run(re.findall(r"--runner=\w+", str(caught.value)))
+
+
+def test_a_module_that_workers_cannot_import_is_named(monkeypatch):
+    module = types.ModuleType("made_in_memory")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    exec("def double(number): return 2 * number", vars(module))
+    with (
+        pytest.raises(UsageError, match=r"'made_in_memory'.*--runner=FnApiRunner"),
+        new_pipeline() as pipeline,
+    ):
+        _ = pipeline | beam.Create([1]) | beam.Map(module.double)
+
+
+def test_a_key_that_has_no_one_encoding_is_named():
+    with (
+        pytest.raises(UsageError, match=r"cannot group by the key namespace\(a=1\)"),
+        new_pipeline() as pipeline,
+    ):
+        _ = pipeline | beam.Create([(types.SimpleNamespace(a=1), 1)]) | beam.GroupByKey()

@@ -9,12 +9,11 @@ import pytest
 from servers import beyond_loopback, listening_addresses
 from support import ROOT, class_folders, command
 
-from shardwright.runners.local import STOCK_BEAM_VARIABLE
 from shardwright.runners.loopback import exempt_loopback_from_proxy
 
 
-def sockets_of(arguments, env):
-    with subprocess.Popen(list(map(str, arguments)), env=os.environ | env) as build:
+def sockets_of(arguments, env=None):
+    with subprocess.Popen(list(map(str, arguments)), env=os.environ | (env or {})) as build:
         seen = set()
         while build.poll() is None:
             seen |= listening_addresses(build.pid)
@@ -23,7 +22,7 @@ def sockets_of(arguments, env):
     return seen
 
 
-def check_ports(arguments, env):
+def check_ports(arguments, env=None):
     seen = sockets_of(arguments, env)
     assert len({address.port for address in seen}) >= 4  # Beam's control, data, state and logging.
     assert beyond_loopback(seen) == []
@@ -32,12 +31,12 @@ def check_ports(arguments, env):
 def test_a_running_build_has_no_listening_socket(local, tmp_path):
     raw, options, _ = local
     build = command("build", raw, tmp_path, *options, "--workers", 2)
-    assert sockets_of(build, {STOCK_BEAM_VARIABLE: "0"}) == set()
+    assert sockets_of(build) == set()
 
 
 def test_every_listening_socket_of_a_build_on_beams_own_runner_is_on_loopback(local, tmp_path):
     raw, options, _ = local
-    check_ports(command("build", raw, tmp_path, *options, "--workers", 2), {STOCK_BEAM_VARIABLE: "1"})
+    check_ports(command("build", raw, tmp_path, *options, "--workers", 2, "--runner=FnApiRunner"))
 
 
 def test_a_pipeline_of_your_own_listens_only_on_loopback_and_asks_no_proxy(tmp_path, dead_proxy):

@@ -16,7 +16,9 @@ class DaskBackend(Backend):
         from shardwright.runners.dask.runner import DaskRunner
 
         assert self.runner.dask is not None
-        runner = DaskRunner(self.runner.dask, say=lambda text: self.launcher.send(UserNotice(text)))
+        runner = DaskRunner(
+            self.runner.dask, say=lambda text: self.launcher.send(UserNotice(text)), with_metrics=False
+        )
         job = dataclasses.replace(job, workers=self.runner.workers or runner.count_threads())
         pipeline = beam.Pipeline(runner, PipelineOptions(list(self.runner.args), pipeline_type_check=False))
         self.add_steps(pipeline, job)

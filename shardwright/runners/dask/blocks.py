@@ -11,6 +11,9 @@ import zstandard
 
 _BLOCK_BYTES = 256 << 10
 
+METRICS = -1
+"""Stands for an output, whose one element is a task's metrics. So they count once, however often it runs."""
+
 
 class Block(NamedTuple):
     output: int  # Which of its stage's outputs it belongs to.

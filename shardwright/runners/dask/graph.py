@@ -11,7 +11,7 @@ from dask.bag.core import groupby_tasks
 from dask.delayed import Delayed
 from dask.graph_manipulation import wait_on
 
-from shardwright.runners.dask.blocks import of_output, without_keys
+from shardwright.runners.dask.blocks import METRICS, of_output, without_keys
 from shardwright.runners.dask.tasks import DaskRun, StageTask, run_stage
 from shardwright.runners.stages.stage import Link, Move, Stage
 
@@ -19,8 +19,8 @@ from shardwright.runners.stages.stage import Link, Move, Stage
 _MOST_PARTITIONS_IN_ONE_ROUND = 16
 
 
-def make_graph(stages: list[Stage], run: DaskRun) -> list[Delayed]:
-    """The tasks that nothing reads. Computing them runs every stage."""
+def make_graph(stages: list[Stage], run: DaskRun, with_metrics: bool) -> list[Delayed]:
+    """The tasks that nothing reads. Computing them runs every stage, and gives blocks of metrics."""
     results: list[Bag] = []
 
     def read(link: Link) -> Bag:
@@ -43,6 +43,8 @@ def make_graph(stages: list[Stage], run: DaskRun) -> list[Delayed]:
             )
         )
     last_bags = [bag for bag, stage in zip(results, stages) if not stage.outputs]
+    if with_metrics:
+        last_bags += [read(Link(position, METRICS)) for position, stage in enumerate(stages) if stage.outputs]
     return [task for bag in last_bags for task in bag.to_delayed(optimize_graph=False)]
 
 

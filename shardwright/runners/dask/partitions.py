@@ -9,8 +9,8 @@ from typing import Any
 
 import cloudpickle
 
-from shardwright.runners.dask.blocks import Block, BlockWriter, read_elements
-from shardwright.runners.stages.stage import IMPULSE, KEY_CODER, Move, Stage
+from shardwright.runners.dask.blocks import METRICS, Block, BlockWriter, read_elements
+from shardwright.runners.stages.stage import IMPULSE, KEY_CODER, Move, Stage, encode_key
 
 
 def run_partition(
@@ -29,7 +29,12 @@ def run_partition(
         _router(output.move, writer, partition, num_partitions)
         for output, writer in zip(stage.outputs, writers)
     ]
-    stage.run(elements, [list(read_elements(side)) for side in side_blocks], routers, before_element)
+    metrics = stage.run(
+        elements, [list(read_elements(side)) for side in side_blocks], routers, before_element
+    )
+    if metrics:
+        writers.append(BlockWriter(METRICS))
+        writers[-1].add(metrics, partition)
     return [block for writer in writers for block in writer.finish()]
 
 
@@ -40,7 +45,7 @@ def _router(move: Move, writer: BlockWriter, partition: int, num_partitions: int
     def route(element: Any) -> None:
         if move is Move.GROUP:
             key, value = element
-            encoded_key = KEY_CODER.encode(key)
+            encoded_key = encode_key(key)
             # Buckets and shards are numbered, so their own numbers share them out evenly.
             number = key if isinstance(key, int) else zlib.crc32(encoded_key)
             writer.add((encoded_key, cloudpickle.dumps(value)), number % num_partitions)

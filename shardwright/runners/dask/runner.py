@@ -13,16 +13,19 @@ import apache_beam as beam
 import cloudpickle
 import distributed
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.runner import PipelineResult, PipelineRunner, PipelineState
+from apache_beam.runners.runner import PipelineResult, PipelineRunner
 from distributed.comm import CommClosedError
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError, UsageError
 from shardwright.job import Job
 from shardwright.runners.dask import checks
+from shardwright.runners.dask.blocks import read_elements
 from shardwright.runners.dask.graph import make_graph
+from shardwright.runners.dask.instances import tear_down_stages
 from shardwright.runners.dask.options import DaskSettings
 from shardwright.runners.dask.tasks import DaskRun, check_worker
+from shardwright.runners.stages.metrics import EndedPipeline, MetricValues, add_metrics
 from shardwright.runners.stages.stage import Stage
 from shardwright.runners.stages.translate import translate
 
@@ -34,9 +37,12 @@ _log = logging.getLogger("shardwright")
 
 
 class DaskRunner(PipelineRunner):
-    """`pipeline.run()` returns when the pipeline has ended."""
+    """`pipeline.run()` returns when the pipeline has ended. Gathering metrics takes a task a partition."""
 
-    def __init__(self, settings: DaskSettings, say: Callable[[str], None] = _log.warning) -> None:
+    def __init__(
+        self, settings: DaskSettings, say: Callable[[str], None] = _log.warning, with_metrics: bool = True
+    ) -> None:
+        self._with_metrics = with_metrics
         self._settings = settings
         self._say = say
 
@@ -47,16 +53,30 @@ class DaskRunner(PipelineRunner):
     def run_pipeline(self, pipeline: beam.Pipeline, options: PipelineOptions) -> PipelineResult:
         stages, job = translate(pipeline)
         if job is None:
-            raise UsageError("this DaskRunner needs a pipeline with shardwright's steps, such as ScanSource.")
+            raise UsageError(
+                "this DaskRunner keeps its tasks' results under a job's OUT, and the pipeline has no job. "
+                "Start it with ScanSource(job), or leave out --runner to run it on this machine."
+            )
         with _connection(self._settings) as client:
             # More workers may be on their way, if the user has said so.
             threads = max(sum(client.nthreads().values()), job.options.workers or 1)
-            run = _start_run(job, self._settings.partitions or threads * _PARTITIONS_PER_THREAD)
+            run = _start_run(client.id, job, self._settings.partitions or threads * _PARTITIONS_PER_THREAD)
             _check_cluster(client, run, stages)
-            self._wait(client, client.compute(make_graph(stages, run), optimize_graph=False))
-        return _EndedPipeline(PipelineState.DONE)
+            _tear_down_abandoned_runs(client)
+            futures = client.compute(make_graph(stages, run, self._with_metrics), optimize_graph=False)
+            try:
+                metrics = self._wait(client, futures)
+            except Exception:
+                with contextlib.suppress(Exception):  # The first error is the one to tell.
+                    client.cancel(futures)
+                    _tear_down(client, lambda client_id: client_id == run.client_id)
+                raise
+            if errors := _tear_down(client, lambda client_id: client_id == run.client_id):
+                raise errors[0]
+        return EndedPipeline(metrics)
 
-    def _wait(self, client: distributed.Client, futures: list[distributed.Future]) -> None:
+    def _wait(self, client: distributed.Client, futures: list[distributed.Future]) -> MetricValues:
+        metrics: MetricValues = {}
         had_workers = True
         while futures:
             try:
@@ -67,13 +87,35 @@ class DaskRunner(PipelineRunner):
                     self._say("The Dask cluster has lost all its workers. The build goes on when one joins.")
                 had_workers = has_workers
             else:
-                client.gather(list(done))  # Their results are empty. This raises their errors.
+                for blocks in client.gather(list(done)):  # This raises their errors.
+                    for more in read_elements(blocks):
+                        add_metrics(metrics, more)
                 futures = list(waiting)
+        return metrics
 
 
-class _EndedPipeline(PipelineResult):
-    def wait_until_finish(self, duration: int | None = None) -> str:
-        return str(self.state)
+def _tear_down(client: distributed.Client, has_ended: Callable[[str], bool]) -> list[Exception]:
+    """Have each worker tear down the stages of some clients. Gives the errors of their DoFns."""
+
+    async def on_worker() -> None:
+        await asyncio.to_thread(tear_down_stages, has_ended)
+
+    return list(_errors_on_workers(client, on_worker).values())
+
+
+def _tear_down_abandoned_runs(client: distributed.Client) -> None:
+    """A launcher that was killed has left its models in the workers' memory."""
+    connected = client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.clients))
+    _tear_down(client, lambda client_id: client_id not in connected)
+
+
+def _errors_on_workers(client: distributed.Client, function: Callable[..., Any]) -> dict[str, Exception]:
+    """By the worker's address. One that has just died is Dask's to replace, and has none."""
+    return {
+        address: error
+        for address, error in client.run(function, on_error="return").items()
+        if error is not None and not isinstance(error, CommClosedError | ConnectionError)
+    }
 
 
 @contextlib.contextmanager
@@ -114,12 +156,12 @@ def _wait_for_a_worker(client: distributed.Client, settings: DaskSettings) -> No
         ) from None
 
 
-def _start_run(job: Job, num_partitions: int) -> DaskRun:
+def _start_run(client_id: str, job: Job, num_partitions: int) -> DaskRun:
     folder = storage.join(job.work, "dask", os.urandom(8).hex())
     marker = storage.join(folder, "started")
     storage.write(marker, b"")
     expected = checks.expectations_for(job, marker)
-    return DaskRun(job.work, folder, marker, os.urandom(32), expected, num_partitions)
+    return DaskRun(client_id, job.work, folder, marker, os.urandom(32), expected, num_partitions)
 
 
 def _check_cluster(client: distributed.Client, run: DaskRun, stages: list[Stage]) -> None:
@@ -140,10 +182,8 @@ def _check_cluster(client: distributed.Client, run: DaskRun, stages: list[Stage]
 
         await asyncio.to_thread(check)  # Meanwhile the worker must answer the scheduler.
 
-    for address, error in client.run(check_one_worker, on_error="return").items():
-        # A worker that has just died is Dask's to replace.
-        if error is not None and not isinstance(error, CommClosedError | ConnectionError):
-            raise _install_error(f"the Dask worker {address}", error)
+    for address, error in _errors_on_workers(client, check_one_worker).items():
+        raise _install_error(f"the Dask worker {address}", error)
     try:
         client.run_on_scheduler(check_scheduler)
     except (ImportError, AttributeError) as error:

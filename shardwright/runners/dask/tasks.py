@@ -25,6 +25,7 @@ _SIGNATURE_BYTES = 32
 class DaskRun(NamedTuple):
     """One run of a pipeline."""
 
+    client_id: str
     job_folder: str
     folder: str  # For its tasks' results.
     marker: str  # A file that is there until the job ends.
@@ -67,11 +68,13 @@ def run_stage(partition: list[int], task: StageTask, *inputs: list[Block]) -> li
             raise Reschedule
 
     try:
-        # Imported only here, since it loads Beam and the scheduler imports this file.
+        # Imported only here, since they load Beam and the scheduler imports this file.
+        from shardwright.runners.dask.instances import borrowed_stage
         from shardwright.runners.dask.partitions import run_partition
 
-        stage, side_blocks = pickle.loads(task.pickled_stage), inputs[task.num_sources :]
-        result = run_partition(stage, blocks, side_blocks, number, run.num_partitions, stop_if_cancelled)
+        side_blocks = inputs[task.num_sources :]
+        with borrowed_stage(run.client_id, task.name, task.pickled_stage) as stage:
+            result = run_partition(stage, blocks, side_blocks, number, run.num_partitions, stop_if_cancelled)
         storage.write(path, _signed(result, run.secret))
         return result
     finally:

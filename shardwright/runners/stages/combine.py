@@ -10,8 +10,10 @@ class _CombineStep(beam.DoFn):
     def __init__(self, combine_fn: beam.CombineFn) -> None:
         self.combine_fn = combine_fn
 
-    def start_bundle(self) -> None:
+    def setup(self) -> None:
         self.combine_fn.setup()
+
+    def start_bundle(self) -> None:
         self.accumulator = self.combine_fn.create_accumulator()
         self.is_empty = True
 

@@ -11,6 +11,10 @@ from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.windowed_value import WindowedValue
 
+from shardwright.errors import UsageError
+from shardwright.runners.failures import name_step
+from shardwright.runners.stages.metrics import MetricRecorder, MetricValues
+
 Collection = int
 """The number of a PCollection."""
 
@@ -18,6 +22,18 @@ IMPULSE = b""
 """The one element of a stage that has no sources."""
 
 KEY_CODER = beam.coders.FastPrimitivesCoder().as_deterministic_coder("GroupByKey")
+
+USE_BEAMS_RUNNER = "give --runner=FnApiRunner, which is Beam's own and slower"
+
+
+def encode_key(key: Any) -> bytes:
+    try:
+        return bytes(KEY_CODER.encode(key))
+    except TypeError as error:
+        raise UsageError(
+            f"this runner cannot group by the key {key!r}, as it uses no coder of yours. Make keys of "
+            f"strings, numbers, tuples and frozen dataclasses, or {USE_BEAMS_RUNNER}."
+        ) from error
 
 
 class Move(Enum):
@@ -51,6 +67,7 @@ class SideInput(NamedTuple):
 class Step(NamedTuple):
     """A ParDo."""
 
+    label: str
     dofn: beam.DoFn
     args: Sequence[Any]
     kwargs: dict[str, Any]
@@ -60,6 +77,8 @@ class Step(NamedTuple):
 
 @dataclass
 class Stage:
+    """Each worker has a copy of its own, whose DoFns are set up before its first bundle."""
+
     name: str
     input: Collection
     sources: list[Link]  # Together they give `input`. With none, it is Beam's impulse.
@@ -67,6 +86,7 @@ class Stage:
     side_inputs: list[list[Link]] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)  # Each comes after the one that feeds it.
     outputs: list[StageOutput] = field(default_factory=list)
+    _steps_set_up: list[Step] = field(default_factory=list)
 
     def run(
         self,
@@ -74,7 +94,7 @@ class Stage:
         side_elements: Sequence[list[Any]],
         receivers: Sequence[Callable[[Any], None]],
         before_element: Callable[[], None] = lambda: None,
-    ) -> None:
+    ) -> MetricValues:
         """Run some elements as one bundle. There is a receiver for each of `outputs`."""
         consumers: defaultdict[Collection, list[Callable[[Any], None]]] = defaultdict(list)
 
@@ -83,23 +103,45 @@ class Stage:
             for consume in consumers[collection]:
                 consume(element)
 
-        steps = [_RunningStep(step, side_elements, emit) for step in self.steps]
+        recorder = MetricRecorder()
+        steps = [_RunningStep(step, side_elements, emit, recorder) for step in self.steps]
         for step, running in zip(self.steps, steps):
             consumers[step.input].append(running.process)
         for output, receive in zip(self.outputs, receivers, strict=True):
             consumers[output.collection].append(receive)
 
-        for element in elements:
-            emit(self.input, element)
-        for running in steps:
-            running.finish()
+        with recorder.recording():
+            if not self._steps_set_up:
+                for step, running in zip(self.steps, steps):
+                    running.set_up()
+                    self._steps_set_up.append(step)
+            for running in steps:
+                running.start()
+            for element in elements:
+                emit(self.input, element)
+            for running in steps:
+                running.finish()
+        return recorder.values()
+
+    def tear_down(self) -> None:
+        while self._steps_set_up:
+            step = self._steps_set_up.pop(0)
+            try:
+                step.dofn.teardown()
+            except Exception as error:
+                name_step(error, step.label)
+                raise
 
 
 class _RunningStep:
     """A DoFn during one bundle."""
 
     def __init__(
-        self, step: Step, side_elements: Sequence[list[Any]], emit: Callable[[Collection, Any], None]
+        self,
+        step: Step,
+        side_elements: Sequence[list[Any]],
+        emit: Callable[[Collection, Any], None],
+        recorder: MetricRecorder,
     ) -> None:
         def value_of(argument: Any) -> Any:
             if isinstance(argument, SideInput):
@@ -108,17 +150,34 @@ class _RunningStep:
 
         self._step = step
         self._emit = emit
+        self._recorder = recorder
         self._args = [value_of(argument) for argument in step.args]
         self._kwargs = {name: value_of(argument) for name, argument in step.kwargs.items()}
-        step.dofn.setup()
-        step.dofn.start_bundle()
+
+    def set_up(self) -> None:
+        with self:
+            self._step.dofn.setup()
+
+    def start(self) -> None:
+        with self:
+            self._step.dofn.start_bundle()
 
     def process(self, element: Any) -> None:
-        self._emit_all(self._step.dofn.process(element, *self._args, **self._kwargs))
+        with self:
+            self._emit_all(self._step.dofn.process(element, *self._args, **self._kwargs))
 
     def finish(self) -> None:
-        self._emit_all(self._step.dofn.finish_bundle())
-        self._step.dofn.teardown()
+        with self:
+            self._emit_all(self._step.dofn.finish_bundle())
+
+    def __enter__(self) -> None:
+        """Meanwhile, metrics and errors are this step's."""
+        self._step_before, self._recorder.step = self._recorder.step, self._step.label
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._recorder.step = self._step_before
+        if error is not None:
+            name_step(error, self._step.label)
 
     def _emit_all(self, results: Iterable[Any] | None) -> None:
         for result in () if results is None else results:

@@ -10,12 +10,24 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 import cloudpickle
 from apache_beam import pvalue
+from apache_beam.io.iobase import BoundedSource
 from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
+from apache_beam.transforms.window import GlobalWindow
 
 from shardwright.errors import UsageError
 from shardwright.job import Job
 from shardwright.runners.stages.combine import AddInputs, MergeAccumulators
-from shardwright.runners.stages.stage import Collection, Link, Move, SideInput, Stage, StageOutput, Step
+from shardwright.runners.stages.read import ReadSourcePart, SplitSource
+from shardwright.runners.stages.stage import (
+    USE_BEAMS_RUNNER,
+    Collection,
+    Link,
+    Move,
+    SideInput,
+    Stage,
+    StageOutput,
+    Step,
+)
 
 # The class of the defaults by which a DoFn asks for its window, a time, state, a timer or a restriction.
 _DOFN_PARAMETER = type(beam.DoFn.WindowParam)
@@ -55,6 +67,9 @@ class _Translator(PipelineVisitor):
         elif _is_plain_global_combine(node):
             self._add_global_combine(node)
             self._translated_whole = node
+        elif isinstance(node.transform, beam.io.Read) and isinstance(node.transform.source, BoundedSource):
+            self._add_read(node)
+            self._translated_whole = node
 
     def leave_composite_transform(self, node: AppliedPTransform) -> None:
         if node is self._translated_whole:
@@ -65,8 +80,7 @@ class _Translator(PipelineVisitor):
             return
         match node.transform:
             case beam.Impulse():
-                impulse = self._output(node)
-                self._stage_making[impulse] = self._add_stage(Stage(node.full_label, impulse, sources=[]))
+                self._add_impulse(node.full_label, self._output(node))
             case beam.GroupByKey():
                 self._add_shuffle(node.full_label, self._input(node), Move.GROUP, self._output(node))
             case beam.Flatten() if node.inputs:
@@ -74,15 +88,16 @@ class _Translator(PipelineVisitor):
             case beam.WindowInto() if node.transform.windowing.is_default():  # Beam's file sinks have one.
                 self._flattened[self._output(node)] = [self._input(node)]
             case beam.ParDo() if not _needs_more_than_elements(node.transform.fn):
-                args, kwargs = node.transform.raw_side_inputs
+                args, kwargs = _arguments_for(node.transform)
                 outputs = {tag: self._numbers[output] for tag, output in node.outputs.items()}
                 self._add_step(
-                    node.full_label, Step(node.transform.fn, args, kwargs, self._input(node), outputs)
+                    Step(node.full_label, node.transform.fn, args, kwargs, self._input(node), outputs)
                 )
             case _:
                 raise UsageError(
                     f"this runner cannot run the step {node.full_label}: it has no windows, timestamps, "
-                    "state or splittable reads. Leave that step out, or use another runner."
+                    "state, timers, splittable or batched DoFns, or transforms of other languages. "
+                    f"Leave that step out, or {USE_BEAMS_RUNNER}."
                 )
 
     def _new_collection(self) -> Collection:
@@ -114,16 +129,27 @@ class _Translator(PipelineVisitor):
         stage = Stage(label, after, self._links_to(before, move), move)
         self._stage_making[after] = self._add_stage(stage)
 
+    def _add_impulse(self, label: str, impulse: Collection) -> None:
+        self._stage_making[impulse] = self._add_stage(Stage(label, impulse, sources=[]))
+
+    def _add_read(self, node: AppliedPTransform) -> None:
+        label, source = node.full_label, node.transform.source
+        impulse, parts, spread = self._new_collection(), self._new_collection(), self._new_collection()
+        self._add_impulse(label, impulse)
+        self._add_step(Step(label, SplitSource(source), (), {}, impulse, {None: parts}))
+        self._add_shuffle(label, parts, Move.SPREAD, spread)
+        self._add_step(Step(label, ReadSourcePart(), (), {}, spread, {None: self._output(node)}))
+
     def _add_global_combine(self, node: AppliedPTransform) -> None:
         label, combine_fn = node.full_label, node.transform.fn
         accumulators, gathered = self._new_collection(), self._new_collection()
-        self._add_step(label, Step(AddInputs(combine_fn), (), {}, self._input(node), {None: accumulators}))
+        self._add_step(Step(label, AddInputs(combine_fn), (), {}, self._input(node), {None: accumulators}))
         self._add_shuffle(label, accumulators, Move.GATHER, gathered)
         self._add_step(
-            label, Step(MergeAccumulators(combine_fn), (), {}, gathered, {None: self._output(node)})
+            Step(label, MergeAccumulators(combine_fn), (), {}, gathered, {None: self._output(node)})
         )
 
-    def _add_step(self, label: str, step: Step) -> None:
+    def _add_step(self, step: Step) -> None:
         """It joins the stage that feeds it, unless it must wait for that stage or a later one to end."""
         side_links = {
             argument: self._links_to(self._numbers[argument.pvalue], Move.STAY)
@@ -133,7 +159,7 @@ class _Translator(PipelineVisitor):
         awaited = max((link.stage for links in side_links.values() for link in links), default=-1)
         position = self._stage_making.get(step.input)
         if position is None or awaited >= position:
-            position = self._add_stage(Stage(label, step.input, self._links_to(step.input, Move.STAY)))
+            position = self._add_stage(Stage(step.label, step.input, self._links_to(step.input, Move.STAY)))
         stage = self.stages[position]
 
         def translated(argument: Any) -> Any:
@@ -160,8 +186,26 @@ def _is_plain_global_combine(node: AppliedPTransform) -> bool:
 
 
 def _needs_more_than_elements(dofn: beam.DoFn) -> bool:
+    if type(dofn).process_batch is not beam.DoFn.process_batch or dofn.get_output_batch_type(Any):
+        return True
     _, defaults = dofn.get_function_arguments("process")
-    return any(isinstance(default, _DOFN_PARAMETER) for default in defaults)
+    asked_for = [default for default in defaults if isinstance(default, _DOFN_PARAMETER)]
+    return any(parameter != beam.DoFn.WindowParam for parameter in asked_for)
+
+
+def _arguments_for(transform: beam.ParDo) -> tuple[list[Any], dict[str, Any]]:
+    """What follows the element in each call: the user's arguments, and the window if the DoFn asks for it."""
+    given_args, given_kwargs = transform.raw_side_inputs
+    args, kwargs = list(given_args), dict(given_kwargs)
+    names, defaults = transform.fn.get_function_arguments("process")
+    for name, default in zip(names[len(names) - len(defaults) :], defaults):
+        if isinstance(default, _DOFN_PARAMETER):
+            position = names.index(name) - 1
+            if position < len(args):
+                args.insert(position, GlobalWindow())
+            else:
+                kwargs[name] = GlobalWindow()
+    return args, kwargs
 
 
 def _view_for(side_input: pvalue.AsSideInput) -> Callable[[list[Any]], Any]:

@@ -5,10 +5,14 @@ every step: see benchmarks/local_runner.py. Here a free worker asks for the next
 elements wait in the driver, compressed, until their last reader has them.
 """
 
+import contextlib
+import dataclasses
 import functools
+import io
 import multiprocessing
 import os
 import pickle
+import sys
 import threading
 import traceback
 from collections.abc import Iterator
@@ -19,10 +23,20 @@ from typing import Any, NamedTuple, NoReturn
 import cloudpickle
 import zstandard
 
-from shardwright.errors import ShardwrightError
-from shardwright.runners.failures import describe_exit, error_from_traceback, lost_process_error
-from shardwright.runners.schedule import BundleStart, Schedule, StageWork
-from shardwright.runners.stages.stage import IMPULSE, KEY_CODER, Link, Move, Stage
+from shardwright.errors import ShardwrightError, UsageError
+from shardwright.runners.failures import describe_exit, lost_process_error
+from shardwright.runners.local.schedule import BundleStart, Schedule, StageWork
+from shardwright.runners.messages import PickledStages, WorkerFailure
+from shardwright.runners.stages.metrics import MetricValues, add_metrics
+from shardwright.runners.stages.stage import (
+    IMPULSE,
+    KEY_CODER,
+    USE_BEAMS_RUNNER,
+    Link,
+    Move,
+    Stage,
+    encode_key,
+)
 
 
 class _Packed(NamedTuple):
@@ -37,8 +51,18 @@ class _NewPipeline(NamedTuple):
     pickled_stages: bytes
 
 
+class _BundleEnded(NamedTuple):
+    metrics: MetricValues
+
+
 _WANTS_WORK = "wants work"
-_BUNDLE_ENDED = "bundle ended"
+_TEAR_DOWN = "tear down"
+_TORN_DOWN = "torn down"
+
+
+def pickle_stages(stages: list[Stage]) -> PickledStages:
+    outline = [dataclasses.replace(stage, steps=[]) for stage in stages]
+    return PickledStages(outline, cloudpickle.dumps(stages))
 
 
 class ForkedWorkers:
@@ -53,13 +77,19 @@ class ForkedWorkers:
             to_driver.close()
             self._processes[to_worker] = process
 
-    def run(self, stages: list[Stage]) -> None:
-        """Raises a worker's error as soon as there is one."""
-        new_pipeline = _NewPipeline(cloudpickle.dumps(stages))
+    def run(self, stages: PickledStages) -> MetricValues:
+        """Raises a `WorkerFailure` as soon as there is one."""
         for worker in self._processes:
-            self._send(worker, new_pipeline)
+            self._send(worker, _NewPipeline(stages.data))
+        metrics = self._follow(Schedule(stages.outline, _pack(IMPULSE)))
+        for worker in self._processes:
+            self._send(worker, _TEAR_DOWN)
+        for worker in self._processes:
+            self._receive(worker)
+        return metrics
 
-        schedule = Schedule(stages, _pack(IMPULSE))
+    def _follow(self, schedule: Schedule) -> MetricValues:
+        metrics: MetricValues = {}
         workers = list(self._processes)
         stage_of: dict[Connection, int] = {}  # For each busy worker.
         while not schedule.has_ended:
@@ -70,14 +100,14 @@ class ForkedWorkers:
             ready = wait(workers)  # An idle worker is ready only if it has died.
             for worker in filter(ready.__contains__, workers):
                 message = self._receive(worker)
-                if isinstance(message, ShardwrightError):
-                    raise message
                 if message == _WANTS_WORK:
                     self._send(worker, schedule.next_work(stage_of[worker]))
-                elif message == _BUNDLE_ENDED:
+                elif isinstance(message, _BundleEnded):
+                    add_metrics(metrics, message.metrics)
                     schedule.end_bundle(stage_of.pop(worker))
                 else:
                     schedule.add(Link(stage_of[worker], message.output), message.key, message.data)
+        return metrics
 
     def stop(self) -> None:
         for process in self._processes.values():
@@ -93,9 +123,12 @@ class ForkedWorkers:
 
     def _receive(self, worker: Connection) -> Any:
         try:
-            return worker.recv()
+            message = worker.recv()
         except (EOFError, OSError):
             raise self._lost(worker) from None
+        if isinstance(message, WorkerFailure):
+            raise message
+        return message
 
     def _lost(self, worker: Connection) -> ShardwrightError:
         process = self._processes[worker]
@@ -104,7 +137,8 @@ class ForkedWorkers:
 
 
 def _pack(element: Any) -> bytes:
-    return zstandard.compress(pickle.dumps(element, protocol=5), level=1)
+    # Its class may be one of the caller's script, which no worker can import.
+    return zstandard.compress(cloudpickle.dumps(element, protocol=5), level=1)
 
 
 def _unpack(data: bytes) -> Any:
@@ -113,17 +147,41 @@ def _unpack(data: bytes) -> Any:
 
 def _worker_main(driver: Connection) -> NoReturn:
     threading.Thread(target=_end_with_the_driver, daemon=True).start()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # A worker is ended with no chance to flush.
     stages: list[Stage] = []
-    while True:
-        try:
-            match driver.recv():
-                case _NewPipeline(pickled_stages):
-                    stages = pickle.loads(pickled_stages)
-                case BundleStart() as start:
-                    _work_on(stages[start.position], start, driver)
-        except BaseException:
-            traceback.print_exc()
-            driver.send(error_from_traceback(traceback.format_exc()))
+    try:
+        while True:
+            message = driver.recv()
+            if isinstance(message, _NewPipeline):
+                stages = _load(message.pickled_stages)
+            elif isinstance(message, BundleStart):
+                _work_on(stages[message.position], message, driver)
+            else:
+                for stage in stages:
+                    stage.tear_down()
+                driver.send(_TORN_DOWN)
+    except BaseException as error:
+        failure = WorkerFailure(traceback.format_exc())
+        with contextlib.suppress(Exception):
+            failure.pickled_error = cloudpickle.dumps(error)
+        for stage in stages:
+            with contextlib.suppress(Exception):  # The first error is the one to tell.
+                stage.tear_down()
+        driver.send(failure)
+    while True:  # The driver may be in the middle of sending, and reads the failure only afterwards.
+        driver.recv_bytes()
+
+
+def _load(pickled_stages: bytes) -> list[Stage]:
+    try:
+        stages: list[Stage] = pickle.loads(pickled_stages)
+    except (ImportError, AttributeError) as error:
+        raise UsageError(
+            f"a worker cannot load the pipeline: {error}. Workers are new processes, so each module that "
+            f"your steps come from must be a file on sys.path. Put it there, or {USE_BEAMS_RUNNER}."
+        ) from error
+    return stages
 
 
 def _end_with_the_driver() -> NoReturn:
@@ -148,10 +206,10 @@ def _work_on(stage: Stage, start: BundleStart, driver: Connection) -> None:
     def give_out(output: int, element: Any) -> None:
         if stage.outputs[output].move is Move.GROUP:
             key, value = element
-            driver.send(_Packed(output, KEY_CODER.encode(key), _pack(value)))
+            driver.send(_Packed(output, encode_key(key), _pack(value)))
         else:
             driver.send(_Packed(output, b"", _pack(element)))
 
     receivers = [functools.partial(give_out, output) for output in range(len(stage.outputs))]
-    stage.run(elements(), [list(map(_unpack, side)) for side in start.side_inputs], receivers)
-    driver.send(_BUNDLE_ENDED)
+    metrics = stage.run(elements(), [list(map(_unpack, side)) for side in start.side_inputs], receivers)
+    driver.send(_BundleEnded(metrics))
