@@ -1,4 +1,4 @@
-"""A Dask cluster of real processes on loopback, with no dashboard."""
+"""A Dask cluster of real processes on loopback or on the tests' own hosts, with no dashboard."""
 
 import contextlib
 import os
@@ -8,10 +8,14 @@ import sys
 
 import distributed
 import servers
+from hosts import THIS_MACHINE
 
 DASK = (sys.executable, "-m", "dask")
-# Dask serves a status page even with no dashboard, and by default on every interface.
-LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+
+
+def listening_on(host):
+    # Dask serves a status page even with no dashboard, and by default on every interface.
+    return "--host", host.address, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 
 def flags(address):
@@ -19,17 +23,18 @@ def flags(address):
 
 
 @contextlib.contextmanager
-def scheduler(folder, options=()):
+def scheduler(folder, options=(), host=THIS_MACHINE):
     """Gives its address and its process."""
     [port] = servers.free_ports()
-    with servers.running([*DASK, "scheduler", "--port", port, *LOOPBACK, *options], port, folder) as process:
-        yield f"tcp://127.0.0.1:{port}", process
+    command = [*DASK, "scheduler", "--port", port, *listening_on(host), *options]
+    with servers.running(command, port, folder, host) as process:
+        yield f"tcp://{host.address}:{port}", process
 
 
-def workers(address, folder, count=2, env=None, options=()):
+def workers(address, folder, count=2, env=None, options=(), host=THIS_MACHINE):
     """Workers of one thread each. Gives the process that starts them, and starts them again when they die."""
-    command = [*DASK, "worker", address, "--nworkers", count, "--nthreads", 1, *LOOPBACK]
-    return process_group([*command, "--local-directory", folder, *options], folder, env)
+    command = [*DASK, "worker", address, "--nworkers", count, "--nthreads", 1, *listening_on(host)]
+    return process_group(host.command(*command, "--local-directory", folder, *options), folder, env)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,8 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
-from support import ROOT, missing, run_python
+from hosts import THIS_MACHINE
+from support import ROOT, missing
 
 
 def free_ports(count=1):
@@ -59,16 +60,14 @@ def beyond_loopback(addresses):
 
 
 @contextlib.contextmanager
-def running(command, port, folder):
+def running(command, port, folder, host=THIS_MACHINE):
     log = folder / f"{port}.log"
     with log.open("w") as file:
-        process = subprocess.Popen([str(word) for word in command], stdout=file, stderr=file, cwd=folder)
+        process = subprocess.Popen(host.command(*command), stdout=file, stderr=file, cwd=folder)
     try:
         deadline = time.monotonic() + 120
-        while True:
+        while not host.listens_on(port):
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()[-3000:]
-            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
-                break
             time.sleep(0.2)
         yield process
     finally:
@@ -77,7 +76,7 @@ def running(command, port, folder):
 
 
 @contextlib.contextmanager
-def s3(folder):
+def s3(folder, host=THIS_MACHINE):
     """SeaweedFS with the bucket `data`. Gives the environment that reaches it."""
     weed = shutil.which("weed", path=f"{ROOT / '.tools/seaweedfs/bin'}{os.pathsep}{os.environ['PATH']}")
     if not weed:
@@ -89,17 +88,19 @@ def s3(folder):
         f"{name}.port{kind}" for name in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
     ]
     ports = free_ports(len(services))
-    command = [weed, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
+    command = [weed, "server", f"-dir={folder}", f"-ip={host.address}", f"-ip.bind={host.address}", "-s3"]
     command += ["-s3.config=keys.json", "-s3.port.iceberg=0", "-master.telemetry=false", "-volume.max=64"]
     command += ["-master.volumeSizeLimitMB=128", *(f"-{name}={port}" for name, port in zip(services, ports))]
     environment = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports[0]}",
+        "AWS_ENDPOINT_URL": f"http://{host.address}:{ports[0]}",
         "AWS_ACCESS_KEY_ID": "key",
         "AWS_SECRET_ACCESS_KEY": "secret",
         "AWS_DEFAULT_REGION": "us-east-1",
     }
-    with running(command, ports[0], folder):
-        run_python("import s3fs; s3fs.S3FileSystem().mkdir('data'); print(0)", env=environment)
+    with running(command, ports[0], folder, host):
+        host.with_environment(environment).run(
+            sys.executable, "-c", "import s3fs; s3fs.S3FileSystem().mkdir('data')"
+        )
         yield environment
 
 

@@ -1,6 +1,6 @@
 import pytest
 import servers
-from support import cli_json, encoded, picture, put, sidecar_folders
+from support import ROOT, cli_json, encoded, missing, picture, put, sidecar_folders
 
 
 @pytest.fixture(scope="session")
@@ -13,6 +13,17 @@ def s3(tmp_path_factory):
 def gcs(tmp_path_factory):
     with servers.gcs(tmp_path_factory.mktemp("gcs")) as environment:
         yield environment
+
+
+@pytest.fixture(scope="module")
+def prism(tmp_path_factory):
+    program, [port] = ROOT / ".tools/prism/prism", servers.free_ports()
+    if not program.exists():
+        missing("no Prism: `make test-prism` builds it")
+    command = [program, f"--job_port={port}", "--serve_http=false"]
+    with servers.running(command, port, tmp_path_factory.mktemp("prism")) as process:
+        yield "--runner", "PortableRunner", f"--job_endpoint=127.0.0.1:{port}", "--environment_type=LOOPBACK"
+        assert servers.beyond_loopback(servers.listening_addresses(process.pid)) == []
 
 
 @pytest.fixture(scope="session")

@@ -4,9 +4,8 @@ import json
 
 import dask_cluster
 import pytest
-import servers
 from stores import upload
-from support import ROOT, cli_json, encoded, missing, picture, put
+from support import cli_json, encoded, picture, put
 
 
 @pytest.fixture(scope="module")
@@ -37,17 +36,6 @@ def coco(tmp_path_factory):
 def dask(s3, tmp_path_factory):
     with dask_cluster.cluster(tmp_path_factory.mktemp("dask"), s3) as address:
         yield *dask_cluster.flags(address), "--dask_npartitions", 3
-
-
-@pytest.fixture(scope="module")
-def prism(tmp_path_factory):
-    program, [port] = ROOT / ".tools/prism/prism", servers.free_ports()
-    if not program.exists():
-        missing("no Prism: `make test-prism` builds it")
-    command = [program, f"--job_port={port}", "--serve_http=false"]
-    with servers.running(command, port, tmp_path_factory.mktemp("prism")) as process:
-        yield "--runner", "PortableRunner", f"--job_endpoint=127.0.0.1:{port}", "--environment_type=LOOPBACK"
-        assert servers.beyond_loopback(servers.listening_addresses(process.pid)) == []
 
 
 @pytest.mark.parametrize("place", ["disk", "s3"])
