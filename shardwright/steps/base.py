@@ -81,8 +81,9 @@ def step(function: Callable[[Item], Outcome] | None = None, *, version: object =
     return functools.partial(step, version=version) if function is None else FunctionStep(function, version)
 
 
-def name_of(given: Step) -> str:
-    inner: Any = given.function if isinstance(given, FunctionStep) else given
+def definition_of(given: Step) -> Any:
+    """The function or the class that the user wrote."""
+    inner: Any = given
     while isinstance(inner, functools.partial | FunctionStep):
         inner = inner.func if isinstance(inner, functools.partial) else inner.function
-    return getattr(inner, "__name__", type(inner).__name__).strip("<>")
+    return inner if hasattr(inner, "__name__") else type(inner)

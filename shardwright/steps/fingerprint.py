@@ -31,13 +31,15 @@ class Fingerprint(NamedTuple):
     own_modules: list[types.ModuleType]  # The user's that it reaches. Workers may not have their files.
 
 
-def fingerprint_of(value: object) -> Fingerprint:
-    walk = _Walk()
+def fingerprint_of(value: object, own_package: str) -> Fingerprint:
+    """`own_package` counts as the user's even where it is installed."""
+    walk = _Walk(own_package)
     return Fingerprint(walk.hash_of(value).hex()[:32], list(walk.own_modules.values()))
 
 
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, own_package: str) -> None:
+        self._own_package = own_package
         self.own_modules: dict[str, types.ModuleType] = {}
         self._open: list[int] = []  # The values that are being hashed, outermost first.
 
@@ -110,7 +112,7 @@ class _Walk:
                 yield members
                 inner = (member for member in members if isinstance(member, types.ModuleType))
                 modules += [member for member in inner if not any(member is other for other in modules)]
-        yield [_own_source(name) for name in _operands(codes, "IMPORT_NAME")]
+        yield [_own_source(name, self._own_package) for name in _operands(codes, "IMPORT_NAME")]
 
     def _is_own(self, module_name: str | None) -> bool:
         """Code that is in no module at all, as from `exec`, is a user's too."""
@@ -118,7 +120,7 @@ class _Walk:
         if module is None or module_name == "__main__":
             return True
         path = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
-        is_own = path is not None and is_own_file(path)
+        is_own = path is not None and _is_own(module.__name__, path, self._own_package)
         if is_own:
             self.own_modules[module.__name__] = module
         return is_own
@@ -171,7 +173,7 @@ def _library(module_name: str) -> str:
     return f"{module_name} {version}"
 
 
-def _own_source(module_name: str) -> list[bytes]:
+def _own_source(module_name: str, own_package: str) -> list[bytes]:
     """The text of a user's module or package that a function imports only once it runs."""
     package = module_name.partition(".")[0]
     spec = importlib.util.find_spec(package) if package and package != "__main__" else None
@@ -179,10 +181,14 @@ def _own_source(module_name: str) -> list[bytes]:
         return []
     folders = [Path(folder) for folder in spec.submodule_search_locations or ()]
     paths = [folder / "__init__.py" for folder in folders] or [Path(spec.origin or "")]
-    if not all(path.is_absolute() and is_own_file(str(path)) for path in paths):
+    if not all(path.is_absolute() and _is_own(package, str(path), own_package) for path in paths):
         return []
     files = [file for folder in folders for file in sorted(folder.rglob("*.py"))] or paths
     return [file.read_bytes() for file in files if file.is_file()]
+
+
+def _is_own(module_name: str, path: str, own_package: str) -> bool:
+    return is_own_file(path) or module_name.partition(".")[0] == own_package != "shardwright"
 
 
 def is_own_file(path: str) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from shardwright.errors import BadRow
 from shardwright.features.arrays import Array, packed_array
 from shardwright.features.label import Label
-from shardwright.geometry import SizeWH, View
+from shardwright.geometry import SizeWH, Turn, View
 from shardwright.images.header import check_size
 from shardwright.images.recipe import BadImage
 from shardwright.images.resize import render
@@ -135,9 +135,15 @@ class Item:
 
     def _with_pixels(self, pixels: np.ndarray) -> "Item":
         height, width, _ = pixels.shape
+        attached = self._photo.attached()
         if (width, height) == self._size_wh:
+            if attached and _is_turned(pixels, self.image):
+                raise ValueError(
+                    f"a flipped or turned image would leave its {' and '.join(attached)} behind. "
+                    "Leave that to the reader, whose flip() moves them too"
+                )
             return dataclasses.replace(self, _pixels=pixels)
-        if attached := self._photo.attached():
+        if attached:
             raise ValueError(
                 f"an image of {width}x{height} in place of one of {self.width}x{self.height} would leave its "
                 f"{' and '.join(attached)} behind. Use item.crop to cut, and --resize to resize"
@@ -151,6 +157,15 @@ def _span(start: float, stop: float, limit: int) -> tuple[int, int]:
         return 0, 0
     first = min(round(max(start, 0)), limit - 1)
     return first, max(round(min(stop, limit)) - first, 1)
+
+
+def _is_turned(new: np.ndarray, old: np.ndarray) -> bool:
+    """Whether it is exactly the old one in a mirror, or turned. Most differ in their first row."""
+    height, width, _ = old.shape
+    whole = View.of((width, height))
+    turned = (render(old, whole.turned(Turn.from_exif(orientation))) for orientation in range(2, 9))
+    is_one = any(np.array_equal(new[0], other[0]) and np.array_equal(new, other) for other in turned)
+    return is_one and not np.array_equal(new, old)
 
 
 def _as_label(label: Any) -> str | None:

@@ -19,7 +19,7 @@ import cloudpickle
 
 from shardwright.errors import DataError, UsageError
 from shardwright.recipe.steps import PackedStep
-from shardwright.steps.base import FunctionStep, Step, name_of
+from shardwright.steps.base import FunctionStep, Step, definition_of
 from shardwright.steps.fingerprint import fingerprint_of, is_own_file
 from shardwright.text import shorten
 
@@ -32,12 +32,13 @@ def pack(given: object) -> PackedStep:
         return given
     found = _named_by(given) if isinstance(given, str) else given
     made = _as_step(found)
-    name = name_of(made)
+    definition = definition_of(made)
+    name = definition.__name__.strip("<>")
     if type(made.batch_size) is not int or made.batch_size < 1:
         raise UsageError(
             f"the step {name} has the batch_size {made.batch_size!r}. Give a whole number from 1 up."
         )
-    digest, own_modules = fingerprint_of(made)
+    digest, own_modules = fingerprint_of(made, own_package=str(definition.__module__).partition(".")[0])
     # For what it imports only once it runs.
     folders = [folder for folder in map(os.path.abspath, sys.path) if is_own_file(f"{folder}/.py")]
     try:

@@ -9,7 +9,7 @@ import time
 import pytest
 from annotated_sources import coco, mask, masks, yolo
 from stepping import built, each_object, halves, noting_ids, take_lines
-from support import class_folders, cli, cli_json, command, encoded, picture, put
+from support import ROOT, class_folders, cli, cli_json, command, encoded, picture, put, run_python
 
 import shardwright as sw
 from shardwright.steps.packing import pack
@@ -101,6 +101,25 @@ def test_a_version_a_closure_and_a_partial_are_in_the_fingerprint():
     steps = [limit(1), limit(2), limit(1.0), sw.step(limit(1), version=2), noting_ids("a"), noting_ids("b")]
     assert len({pack(step).fingerprint for step in steps}) == len(steps)
     assert pack(limit(1)).fingerprint == pack(sw.step(limit(1))).fingerprint
+
+
+AS_IF_INSTALLED = """
+import json, site, sys
+site.getsitepackages = lambda: [sys.argv[1]]
+import mine
+from shardwright.steps import fingerprint, packing
+print(json.dumps([fingerprint.is_own_file(mine.__file__), packing.pack("mine.steps:wide").fingerprint]))
+"""
+
+
+def test_a_step_of_an_installed_package_is_known_by_its_code(tmp_path):
+    put(tmp_path / "mine/__init__.py", "__version__ = '1'")
+    put(tmp_path / "mine/steps.py", "from mine.limits import least\nwide = lambda item: item.width > least()")
+    found = []
+    for least in (10, 200):
+        put(tmp_path / "mine/limits.py", f"least = lambda: {least}")
+        found.append(run_python(AS_IF_INSTALLED, tmp_path, env={"PYTHONPATH": f"{ROOT}:{tmp_path}"}))
+    assert [is_own for is_own, _ in found] == [False, False] and found[0] != found[1]
 
 
 def test_more_images_cost_only_their_own_steps(tmp_path):

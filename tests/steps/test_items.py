@@ -183,6 +183,7 @@ def stop_iteration(item):
         (lambda item: item.image, "it gave ndarray"),
         (lambda item: [item, "more"], "it gave str"),
         (lambda item: item.replace(image=item.image / 255), "this is float64"),
+        (lambda item: item.replace(image=item.image[:, ::-1].copy()), "flipped or turned image would leave"),
         (lambda item: item.replace(label=3), "a label is a class's name"),
         (lambda item: item.replace(meta={"when": {1}}), "not set"),
         (lambda item: item.crop((70, 0, 90, 10)), "holds nothing of an image of 64x48"),
