@@ -1,4 +1,4 @@
-"""A Beam pipeline of your own: shardwright's transforms, with a custom step between them.
+"""A Beam pipeline of your own: Beam's transforms between shardwright's, on single samples.
 
 python examples/custom_pipeline.py SOURCE OUT [--runner DaskRunner --dask_client_address tcp://HOST:PORT]
 """
@@ -6,14 +6,18 @@ python examples/custom_pipeline.py SOURCE OUT [--runner DaskRunner --dask_client
 import argparse
 import json
 
-from shardwright import transforms as sw
+import apache_beam as beam
+
+from shardwright import transforms as t
 from shardwright.pipelines import new_pipeline, open_job, publish_job
 
 
-def keep_landscapes(sample: sw.Sample) -> sw.Sample | None:
-    """Leave out tall images, and note each other one's aspect ratio. Sizes are known after PrepareImages."""
-    if sample.height > sample.width:
-        return None
+def is_landscape(sample: t.Sample) -> bool:
+    """Sizes are known after PrepareImages."""
+    return sample.width >= sample.height
+
+
+def with_aspect(sample: t.Sample) -> t.Sample:
     meta = json.loads(sample.meta or "{}") | {"aspect": round(sample.width / sample.height, 2)}
     return sample._replace(meta=json.dumps(meta))
 
@@ -27,13 +31,11 @@ def main() -> None:
         with new_pipeline(beam_args) as pipeline:
             _ = (
                 pipeline
-                | sw.ScanSource(job)
-                | sw.PrepareImages(job)
-                | sw.MapSamples(keep_landscapes)
-                | sw.AssignLabels(job)
-                | sw.AssignSplits(job)
-                | sw.PlanShards(job)
-                | sw.WriteShards(job)
+                | t.ScanSource(job)
+                | t.PrepareImages(job)
+                | beam.Filter(is_landscape)
+                | beam.Map(with_aspect)
+                | t.WriteDataset(job)
             )
         manifest = publish_job(job)
     print(json.dumps({name: split["num_samples"] for name, split in manifest["splits"].items()}))

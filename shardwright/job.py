@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from shardwright.outputs import Output
 from shardwright.recipe.earlier import EarlierVersion
 from shardwright.recipe.fixes import Fixes
 from shardwright.recipe.options import Options
+from shardwright.recipe.steps import PackedStep
 from shardwright.result import Result, StepCounts
 from shardwright.sources.plan import Plan
 from shardwright.sources.request import Request
@@ -59,6 +60,10 @@ class Job:
     work: str  # This run's own folder.
     cache: str
     workers: int
+    is_own_pipeline: bool = False  # Whether `open_job` made it.
+
+    def with_steps(self, steps: tuple[PackedStep, ...]) -> "Job":
+        return replace(self, options=replace(self.options, steps=steps))
 
     @property
     def result_path(self) -> str:
@@ -93,6 +98,17 @@ class Job:
     def needs_earlier(self) -> bool:
         return storage.stat(self.earlier_needed_path) is not None
 
+    @property
+    def own_transforms_path(self) -> str:
+        return storage.join(self.work, "own-transforms")
+
+    def report_own_transforms(self) -> None:
+        """Tell the launcher that samples pass through a user's transforms, which no recipe can hold."""
+        storage.write(self.own_transforms_path, b"")
+
+    def has_own_transforms(self) -> bool:
+        return self.is_own_pipeline and storage.stat(self.own_transforms_path) is not None
+
     def save_result(self, result: Result) -> None:
         storage.write(self.result_path, json.dumps(result.to_json()).encode())
 
@@ -101,8 +117,9 @@ class Job:
             return Result.from_json(json.loads(storage.read(self.result_path)))
         except MissingFileError:
             raise UsageError(
-                f"the pipeline left no result in {self.work}. It must end in WriteShards and run to its end, "
-                "on workers that share OUT with the launcher: on a cluster, give an s3:// or gs:// URL."
+                f"the pipeline left no result in {self.work}. It must end in WriteDataset or WriteShards "
+                "and run to its end, on workers that share OUT with the launcher: on a cluster, give an "
+                "s3:// or gs:// URL."
             ) from None
 
     def report_total(self, stage: BuildStage, count: int) -> None:

@@ -6,7 +6,12 @@ import sys
 from shardwright.cli import arguments, text
 from shardwright.dataset import manifest
 from shardwright.recipe.config import to_toml
-from shardwright.recipe.record import keywords_of, unrecorded_reading
+from shardwright.recipe.record import (
+    had_own_transforms,
+    keywords_of,
+    unrecorded_reading,
+    unrecorded_transforms,
+)
 from shardwright.text import plain
 
 
@@ -24,6 +29,9 @@ def run(options: argparse.Namespace) -> int:
         ]
     else:
         text.warn(unrecorded_reading(version))
+    if had_own_transforms(version):
+        lines.append(f"# {unrecorded_transforms(version)}")
+        text.warn(unrecorded_transforms(version))
     recipe = "".join(f"{plain(line)}\n" for line in lines) + to_toml(keywords_of(version))
     sys.stdout.buffer.write(recipe.encode(errors="backslashreplace"))  # TOML is UTF-8 in any locale.
     return 0

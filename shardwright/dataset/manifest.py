@@ -89,6 +89,7 @@ class Origin:
     shardwright: str  # The release that built it.
     sources: list[str | None]  # For each SOURCE, its digest if it is a built dataset.
     options: dict[str, Any]  # Those that said how to read it, as `recipe/record.py` writes them.
+    own_transforms: bool = False  # Whether its samples passed through Beam transforms of a user's.
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,8 @@ class Sample(NamedTuple):
     pack: str = ""  # The pack in the cache that lists this image.
     cuts: tuple[Cut, ...] = ()  # The personal metadata in `image`. The hash is of the bytes without it.
 
+    before: "Sample | None" = None  # While a user's transforms have it: as it was given to them.
+
     @property
     def window(self) -> View | None:
         return self.parent.window if self.parent else None

@@ -14,6 +14,7 @@ from shardwright.job import Job
 from shardwright.pipelines.arguments import PathLike, resolve
 from shardwright.pipelines.jobs import start_job
 from shardwright.pipelines.publish import Published, check_version_is_free, publish
+from shardwright.pipelines.versions import check_like_can_be_replayed
 from shardwright.recipe.config import KEYWORDS
 from shardwright.recipe.label_files import paths_in
 from shardwright.result import Result, SourceUse
@@ -90,6 +91,7 @@ def run_build(
         Driver(runner, _GRAPH) as driver,
         start_job(arguments, runner.parallelism(), resume_key) as job,
     ):
+        check_like_can_be_replayed(job)
         check_version_is_free(job)
         try:
             result = _run(driver, job, progress, say)

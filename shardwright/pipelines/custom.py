@@ -26,7 +26,7 @@ def new_pipeline(beam_args: Sequence[str] = ()) -> "beam.Pipeline":
 
     Example:
         with new_pipeline(["--runner=DaskRunner", "--dask_client_address=tcp://host:8786"]) as pipeline:
-            pipeline | ScanSource(job) | PrepareImages(job) | PlanShards(job) | WriteShards(job)
+            pipeline | ScanSource(job) | PrepareImages(job) | WriteDataset(job)
     """
     # Imported only here, since a build's launcher never loads Beam.
     import apache_beam as beam

@@ -3,32 +3,30 @@
 import apache_beam as beam
 
 from shardwright.job import Job
-from shardwright.transforms import (
-    AssignLabels,
-    AssignSplits,
-    PlanShards,
-    PrepareImages,
-    ScanSource,
-    WriteShards,
-)
-from shardwright.transforms.early_checks import CheckFlagsAndPrepareImages
+from shardwright.transforms.early_checks import CheckFlagsAndPrepareChunks
+from shardwright.transforms.label.labels import LabelChunks
+from shardwright.transforms.prepare.images import PrepareChunks
+from shardwright.transforms.scan.source import ScanChunks
+from shardwright.transforms.split.splits import SplitChunks
 from shardwright.transforms.write.overview import SaveOverview
+from shardwright.transforms.write.plan import PlanChunks
+from shardwright.transforms.write.shards import WriteChunks
 
 
 def add_build_steps(pipeline: beam.Pipeline, job: Job) -> None:
-    scanned = pipeline | ScanSource(job)  # Chunks of Samples that point into the source
+    scanned = pipeline | ScanChunks(job)  # Chunks of Samples that point into the source
     if job.options.dry_run and job.options.steps:  # They may make the labels or the groups.
         _ = scanned | SaveOverview(job)
         return
     if job.options.dry_run:
-        _ = scanned | AssignLabels(job) | AssignSplits(job) | SaveOverview(job)
+        _ = scanned | LabelChunks(job) | SplitChunks(job) | SaveOverview(job)
         return
-    prepare = PrepareImages if job.options.steps else CheckFlagsAndPrepareImages
+    prepare = PrepareChunks if job.options.steps else CheckFlagsAndPrepareChunks
     _ = (
         scanned
         | prepare(job)  # Chunks of Samples that point into packs, or at kept originals
-        | AssignLabels(job)
-        | AssignSplits(job)
-        | PlanShards(job)  # One ShardPlan, and a (key, Chunk) for each shard
-        | WriteShards(job)
+        | LabelChunks(job)
+        | SplitChunks(job)
+        | PlanChunks(job)  # One ShardPlan, and a (key, Chunk) for each shard
+        | WriteChunks(job)
     )

@@ -37,7 +37,9 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def start_job(arguments: BuildArguments, workers: int, resume_key: object = None) -> Iterator[Job]:
+def start_job(
+    arguments: BuildArguments, workers: int, resume_key: object = None, is_own_pipeline: bool = False
+) -> Iterator[Job]:
     """A job, whose folder is deleted at the end.
 
     A job that outlives its launcher has a `resume_key`: what identifies it besides the options. Its folder
@@ -93,6 +95,7 @@ def start_job(arguments: BuildArguments, workers: int, resume_key: object = None
             work=work.make(),
             cache=storage.join(work.make(), "packs") if options.no_cache else workspace.cache_folder(out),
             workers=workers,
+            is_own_pipeline=is_own_pipeline,
         )
         yield job
         work.may_be_resumed = work.may_be_resumed and storage.stat(job.result_path) is None
@@ -173,8 +176,8 @@ def open_job(
 
     Example:
         with open_job("raw", "out", resize=256) as job:
-            with beam.Pipeline() as pipeline:
-                pipeline | ScanSource(job) | PrepareImages(job) | PlanShards(job) | WriteShards(job)
+            with new_pipeline() as pipeline:
+                pipeline | ScanSource(job) | PrepareImages(job) | WriteDataset(job)
             publish_job(job)
     """
     arguments = resolve(source, out, options)
@@ -182,4 +185,4 @@ def open_job(
         raise UsageError("dry_run is for shardwright.build. A pipeline of your own always writes.")
     if arguments.options.runner:
         raise UsageError("runner is for shardwright.build. Give it to new_pipeline, as --runner.")
-    return start_job(arguments, arguments.options.workers or every_core())
+    return start_job(arguments, arguments.options.workers or every_core(), is_own_pipeline=True)

@@ -13,7 +13,12 @@ from shardwright.errors import DataError, StorageError, UsageError
 from shardwright.images.recipe import OPTIONAL_CODECS
 from shardwright.job import Job
 from shardwright.outputs import all_outputs
-from shardwright.pipelines.versions import changes_since_last_version, what_like_lacks
+from shardwright.pipelines.versions import (
+    changes_since_last_version,
+    check_like_can_be_replayed,
+    what_like_lacks,
+)
+from shardwright.recipe import steps
 from shardwright.recipe.declare import flag_of
 from shardwright.recipe.earlier import EARLIER_VERSION
 from shardwright.recipe.record import recipe_of
@@ -39,10 +44,13 @@ def publish_job(job: Job) -> dict[str, Any]:
 
     Example:
         with open_job("raw", "out") as job:
-            ...  # Run a pipeline that ends in WriteShards(job).
+            ...  # Run a pipeline that ends in WriteDataset(job).
             print(publish_job(job)["digest"])
     """
-    return publish(job, job.load_result()).manifest.to_json()
+    result = job.load_result()
+    if not job.has_own_transforms():
+        check_like_can_be_replayed(job)
+    return publish(job, result).manifest.to_json()
 
 
 def publish(job: Job, result: Result) -> Published:
@@ -130,6 +138,8 @@ def _draft_manifest(job: Job, result: Result) -> Manifest:
     codecs = {name: version for name, version in job.codecs.items() if name not in unused_codecs}
     codecs |= {library: metadata.version(library) for output in job.outputs for library in output.libraries}
     recipe = recipe_of(job.options, job.fixes, overview.schema.encoding, overview.preparation.fit)
+    if overview.preparation.steps:  # `MapImages` has its own, which the job lacks.
+        recipe["steps"] = steps.as_json(overview.preparation.steps)
     if job.earlier and job.earlier.reference and job.needs_earlier():
         recipe[EARLIER_VERSION] = job.earlier.reference
     return Manifest(
@@ -146,7 +156,7 @@ def _draft_manifest(job: Job, result: Result) -> Manifest:
         },
         shards=shards,
         checksums_sha256="",
-        origin=job.origin,
+        origin=dataclasses.replace(job.origin, own_transforms=job.has_own_transforms()),
     )
 
 

@@ -184,6 +184,19 @@ def _split_flags(shares: dict[str, Any], group_by: str | None) -> str:
     return f"{flags} --group-by {shlex.quote(group_by)}" if group_by else flags
 
 
+def check_like_can_be_replayed(job: Job) -> None:
+    """For a job that runs no transform of a user's. The version itself may be SOURCE: it has their work."""
+    if job.options.like is None:
+        return
+    liked = manifest.load(job.options.like)
+    if record.had_own_transforms(liked) and job.origin.sources != [liked.digest]:
+        raise UsageError(
+            f"{record.unrecorded_transforms(liked)} To build without them, save what "
+            f"`shardwright recipe {shlex.quote(job.options.like)}` prints, and give it to --config "
+            "in place of --like, with another --version."
+        )
+
+
 def what_like_lacks(job: Job) -> list[str]:
     """A warning, where `--like` has no flags to replay for the raw data that is read."""
     if job.options.like is None or all(job.origin.sources):
@@ -201,6 +214,8 @@ def changes_since_last_version(new: Manifest, job: Job) -> list[str]:
     if changed := _changed_options(previous, new):
         advice = "" if job.options.like else f"; --like {shlex.quote(job.earlier.folder)} keeps it"
         warnings.append(f"the recipe differs from that of {previous.version} ({', '.join(changed)}){advice}")
+    if record.had_own_transforms(previous) and not record.had_own_transforms(new):
+        warnings.append(f"{previous.version} was built with Beam transforms of your own, and this was not")
     if previous.splits.keys() != new.splits.keys():
         new_splits, old_splits = ", ".join(new.splits), ", ".join(previous.splits)
         warnings.append(f"the source's splits give {new_splits}, where {previous.version} has {old_splits}")

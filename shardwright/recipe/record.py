@@ -74,3 +74,14 @@ def unrecorded_reading(version: Manifest) -> str:
         f"{version.name} {version.version} does not record how its raw data was read. If that took flags, "
         "such as --labels or --label-field, give them again"
     )
+
+
+def had_own_transforms(version: Manifest) -> bool:
+    return version.origin is not None and version.origin.own_transforms
+
+
+def unrecorded_transforms(version: Manifest) -> str:
+    return (
+        f"{version.name} {version.version} was built by a Beam pipeline with transforms of its own, which "
+        "no recipe holds. To make it again, run that program."
+    )

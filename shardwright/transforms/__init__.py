@@ -1,21 +1,29 @@
-"""The build's steps, for use in a Beam pipeline of your own. docs/architecture.md shows how they join."""
+"""The build's stages, for use in a Beam pipeline of your own. docs/beam.md shows how they join."""
 
 from shardwright.dataset.sample import Sample
-from shardwright.transforms.custom import MapSamples
-from shardwright.transforms.label.labels import AssignLabels
-from shardwright.transforms.prepare.images import PrepareImages
-from shardwright.transforms.scan.source import ScanSource
-from shardwright.transforms.split.splits import AssignSplits
-from shardwright.transforms.write.plan import PlanShards
-from shardwright.transforms.write.shards import WriteShards
+from shardwright.transforms.library.contents import arrays_of, pixels_of, with_arrays
+from shardwright.transforms.library.stages import (
+    AssignLabels,
+    AssignSplits,
+    MapImages,
+    MapSamples,
+    PrepareImages,
+    ScanSource,
+)
+from shardwright.transforms.library.writing import PlanShards, WriteDataset, WriteShards
 
 __all__ = [
     "AssignLabels",
     "AssignSplits",
+    "MapImages",
     "MapSamples",
     "PlanShards",
     "PrepareImages",
     "Sample",
     "ScanSource",
+    "WriteDataset",
     "WriteShards",
+    "arrays_of",
+    "pixels_of",
+    "with_arrays",
 ]

@@ -7,7 +7,7 @@ import apache_beam as beam
 from shardwright.errors import DataError
 from shardwright.job import Job
 from shardwright.transforms.label.doubts import check_labels
-from shardwright.transforms.prepare.images import PrepareImages
+from shardwright.transforms.prepare.images import PrepareChunks
 from shardwright.transforms.shared.census import Census, TakeCensus
 from shardwright.transforms.shared.class_lists import allowed_classes
 from shardwright.transforms.split.splits import check_splits, ungrouped_samples
@@ -39,7 +39,7 @@ def _check_class_list(census: Census, job: Job) -> None:
             )
 
 
-class CheckFlagsAndPrepareImages(PrepareImages):
+class CheckFlagsAndPrepareChunks(PrepareChunks):
     """For a pipeline with no steps of a user's own, which could add later what the flags ask for."""
 
     def _census(self, chunks: beam.PCollection) -> beam.PCollection:

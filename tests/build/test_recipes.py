@@ -88,6 +88,7 @@ def test_a_fix_whose_file_is_gone_replays_with_the_version_that_had_it(recipe, t
 def test_like_reads_as_its_version_did_wherever_the_source_lies(table, tmp_path, monkeypatch):
     first = sw.build(table, tmp_path / "a", labels=table / "labels.csv", label_field="species", **QUICK)
     assert first["origin"] == {
+        "own_transforms": False,
         "shardwright": sw.__version__,
         "sources": [None],
         "options": {"labels": ["<SOURCE>/labels.csv"], "label_field": "species"},

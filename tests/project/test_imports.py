@@ -140,5 +140,6 @@ print(json.dumps([" ".join(name for name in m.__all__ if getattr(m, name)) for m
         "DataError Item Loader Reject ShardwrightError Step StorageError UsageError "
         "build concat from_arrays from_folder mix open step",
         "new_pipeline open_job publish_job",
-        "AssignLabels AssignSplits MapSamples PlanShards PrepareImages Sample ScanSource WriteShards",
+        "AssignLabels AssignSplits MapImages MapSamples PlanShards PrepareImages Sample ScanSource "
+        "WriteDataset WriteShards arrays_of pixels_of with_arrays",
     ]

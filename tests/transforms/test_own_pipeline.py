@@ -48,6 +48,8 @@ def stop_at_one(sample):
         ([t.PrepareImages, lambda s: s._replace(width=9)], {}, "changed the hash or a size"),
         ([t.PrepareImages, t.AssignLabels], {"splits": "train=0.5,val=0.5"}, "has no AssignSplits"),
         ([t.AssignSplits, t.PrepareImages], {"splits": "train=0.5,val=0.5"}, "Put it after PrepareImages"),
+        ([lambda s: s._replace(split="a.b"), t.PrepareImages], {}, "cannot name a split"),
+        ([lambda s: s._replace(meta="blurry"), t.PrepareImages], {}, "Use json.dumps"),
         ([t.AssignLabels], {"resize": 16}, "has no PrepareImages"),
     ],
 )

@@ -19,25 +19,21 @@ from hypothesis import strategies as st
 from support import class_folders, put
 
 from shardwright import DataError, UsageError
-from shardwright.dataset.sample import Reject
+from shardwright.dataset.sample import Reject, Sample
 from shardwright.features.classes import class_warnings, sort_classes
 from shardwright.pipelines import open_job, publish_job
 from shardwright.recipe.options import parse_options
 from shardwright.storage import Blob
-from shardwright.transforms import (
-    AssignLabels,
-    AssignSplits,
-    MapSamples,
-    PlanShards,
-    PrepareImages,
-    Sample,
-    ScanSource,
-    WriteShards,
-)
+from shardwright.transforms.label.labels import LabelChunks
+from shardwright.transforms.prepare.images import PrepareChunks
+from shardwright.transforms.scan.source import ScanChunks
 from shardwright.transforms.shared.chunks import Chunk
 from shardwright.transforms.split import ties
+from shardwright.transforms.split.splits import SplitChunks
 from shardwright.transforms.write import sizing
 from shardwright.transforms.write.order import put_in_order
+from shardwright.transforms.write.plan import PlanChunks
+from shardwright.transforms.write.shards import WriteChunks
 
 
 def sample(name, label="cat", split="train", **more):
@@ -77,18 +73,18 @@ def with_options(job, **options):
 
 
 def test_scan_finds_each_image_with_its_label(job):
-    found = merged(run(ScanSource(job))).samples
+    found = merged(run(ScanChunks(job))).samples
     assert sorted((s.id, s.label) for s in found) == [
         (f"{c}/000{i}.jpg", c) for c in ("cat", "dog") for i in range(4)
     ]
 
 
 def test_prepare_stashes_resized_images_points_at_kept_ones_and_sets_bad_ones_aside(job, tmp_path):
-    scanned = merged(run(ScanSource(job))).samples
+    scanned = merged(run(ScanChunks(job))).samples
     put(tmp_path / "pets/cat/0000.jpg", "spoilt")
     (tmp_path / "pets/cat/0001.jpg").unlink()
     for resize, size in ((20, (24, 20)), (None, (48, 40))):
-        done = merged(run(PrepareImages(with_options(job, resize=resize)), scanned))
+        done = merged(run(PrepareChunks(with_options(job, resize=resize)), scanned))
         assert sorted(reject.source for reject in done.rejects) == ["cat/0000.jpg", "cat/0001.jpg"]
         assert [(s.width, s.height) for s in done.samples] == [size] * 6
         for s in done.samples:
@@ -101,14 +97,14 @@ def test_prepare_stashes_resized_images_points_at_kept_ones_and_sets_bad_ones_as
 
 
 def test_prepare_refuses_a_worker_with_other_codecs(job):
-    scanned = merged(run(ScanSource(job))).samples
+    scanned = merged(run(ScanChunks(job))).samples
     with pytest.raises(Exception, match="install the same versions"):
-        run(PrepareImages(dataclasses.replace(job, codecs={**job.codecs, "simplejpeg": "0.1"})), scanned)
+        run(PrepareChunks(dataclasses.replace(job, codecs={**job.codecs, "simplejpeg": "0.1"})), scanned)
 
 
 def test_labels_rejects_the_unlabelled_among_labelled_and_the_unknown(job):
     samples = [sample(1), sample(2, None), sample(3, "yak"), sample(4, None, "test")]
-    done = merged(run(AssignLabels(dataclasses.replace(job, classes=("dog", "cat"))), samples))
+    done = merged(run(LabelChunks(dataclasses.replace(job, classes=("dog", "cat"))), samples))
     assert sorted(s.id for s in done.samples) == ["1", "4"]
     assert sorted(reject.source for reject in done.rejects) == ["2.jpg", "3.jpg"]
 
@@ -135,29 +131,28 @@ def test_a_chunk_is_packed_again_only_once_it_has_changed():
 def test_splits_divide_train_by_id_whatever_else_is_there(job):
     job = with_options(job, splits="train=0.8,val=0.2")
     samples = [*map(sample, range(3000)), sample("t", split="test")]
-    splits = {s.id: s.split for s in merged(run(AssignSplits(job), samples)).samples}
+    splits = {s.id: s.split for s in merged(run(SplitChunks(job), samples)).samples}
     assert splits["t"] == "test"
     assert 540 < Counter(splits.values())["val"] < 660
-    assert all(splits[s.id] == s.split for s in merged(run(AssignSplits(job), samples[::7])).samples)
+    assert all(splits[s.id] == s.split for s in merged(run(SplitChunks(job), samples[::7])).samples)
 
 
 @pytest.mark.parametrize("stratify", [False, True])
 def test_a_group_stays_in_one_split(job, stratify):
     job = with_options(job, splits="train=0.5,val=0.5", group_by="patient_id", stratify=stratify)
     samples = [sample(i, meta=json.dumps({"Patient ID": i % 40})) for i in range(200)]
-    pairs = {(s.meta, s.split) for s in merged(run(AssignSplits(job), samples)).samples}
+    pairs = {(s.meta, s.split) for s in merged(run(SplitChunks(job), samples)).samples}
     assert len(pairs) == 40
     assert {split for _, split in pairs} == {"train", "val"}
     with pytest.raises(Exception, match=r"x\.jpg has no 'patient_id'"):
-        run(AssignSplits(job), [sample("x")])
+        run(SplitChunks(job), [sample("x")])
 
 
 def test_stratified_shares_are_exact_on_any_number_of_workers(job):
     job = with_options(job, splits="train=0.7,val=0.2,test=0.1", stratify=True)
     samples = [sample(i, "rare" if i < 10 else "common") for i in range(210)]
     one, many = (
-        sorted(merged(run(AssignSplits(dataclasses.replace(job, workers=n)), samples)).samples)
-        for n in (1, 7)
+        sorted(merged(run(SplitChunks(dataclasses.replace(job, workers=n)), samples)).samples) for n in (1, 7)
     )
     assert one == many
     counts = Counter((s.label, s.split) for s in one)
@@ -176,7 +171,7 @@ def copy_of(original, name, **more):
 
 
 def splits_of(job, samples):
-    return {s.id: s.split for s in merged(run(AssignSplits(job), samples)).samples}
+    return {s.id: s.split for s in merged(run(SplitChunks(job), samples)).samples}
 
 
 def test_copies_share_a_split_at_the_asked_shares_and_all_others_go_by_their_ids(job):
@@ -240,19 +235,10 @@ def test_keys_have_one_leader_just_where_a_chain_of_ties_joins_them(held, bucket
         assert {other for other, its in enumerate(placed) if its.leader == placement.leader} == joined[row]
 
 
-def test_map_samples_changes_and_drops_and_refuses_what_tfds_cannot_name():
-    step = MapSamples(lambda s: s._replace(label="pet") if s.id == "1" else None)
-    assert merged(run(step, [sample(1), sample(2)])).samples == [sample(1, "pet")]
-    with pytest.raises(Exception, match="cannot name a split"):
-        run(MapSamples(lambda s: s._replace(split="a.b")), [sample(1)])
-    with pytest.raises(Exception, match=r"json\.dumps"):
-        run(MapSamples(lambda s: s._replace(meta="blurry")), [sample(1)])
-
-
 @pytest.mark.parametrize(("count", "limit"), [(1, 5), (7, 1), (101, 10)])
 def test_planned_shards_are_even_consecutive_runs_of_the_hash_order(job, count, limit):
     planned = run(
-        PlanShards(with_options(job, samples_per_shard=limit, seed=3)), [*map(sample, range(count))], "shards"
+        PlanChunks(with_options(job, samples_per_shard=limit, seed=3)), [*map(sample, range(count))], "shards"
     )
     shards = [{s.id for s in chunk.samples} for _, chunk in sorted(planned, key=lambda pair: pair[0])]
     assert len(shards) == -(-count // limit)
@@ -300,7 +286,7 @@ def test_a_repeated_row_is_stored_once_and_a_different_one_is_refused():
 
 
 def test_write_and_publish_need_only_prepared_samples(job, tmp_path):
-    with pytest.raises(UsageError, match="WriteShards"):
+    with pytest.raises(UsageError, match="WriteDataset"):
         publish_job(job)
     image = put(tmp_path / "image", b"any bytes")
     one = sample("a")._replace(image=Blob(str(image), 0, 9), sha256=hashlib.sha256(b"any bytes").digest())
@@ -309,8 +295,8 @@ def test_write_and_publish_need_only_prepared_samples(job, tmp_path):
         _ = (
             pipeline
             | beam.Create([Chunk([one], [Reject("b.jpg", "why")])])
-            | PlanShards(job)
-            | WriteShards(job)
+            | PlanChunks(job)
+            | WriteChunks(job)
         )
     assert not (tmp_path / "out/pets").exists()
     assert publish_job(job)["num_rejected"] == 1

@@ -62,9 +62,17 @@ def _fault_of(sample: Sample, rules: LabelRules) -> str | None:
     return None
 
 
-class AssignLabels(JobTransform):
-    """Sets aside a sample with no label in a labelled split, or with one outside the given classes."""
+class LabelChunks(JobTransform):
+    """Sets aside a sample with no label in a labelled split, or with one outside the given classes.
+
+    `findings` has the rejects and notes of earlier stages, where the chunks do not carry them.
+    """
+
+    def __init__(self, job: Job, findings: beam.PCollection | None = None) -> None:
+        super().__init__(job)
+        self._findings = findings
 
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
-        rules = chunks | TakeCensus() | beam.Map(check_labels, self.job) | beam.Map(label_rules, self.job)
+        known = chunks if self._findings is None else (chunks, self._findings) | beam.Flatten()
+        rules = known | TakeCensus() | beam.Map(check_labels, self.job) | beam.Map(label_rules, self.job)
         return chunks | beam.Map(assign_labels, beam.pvalue.AsSingleton(rules))

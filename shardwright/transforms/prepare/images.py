@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -11,7 +11,6 @@ from shardwright.dataset import cache_usage
 from shardwright.errors import UsageError
 from shardwright.images.recipe import Recipe, codec_versions
 from shardwright.job import BuildStage, Job
-from shardwright.recipe.steps import PackedStep
 from shardwright.transforms.prepare import cache
 from shardwright.transforms.prepare.annotations import (
     AnnotationPlan,
@@ -71,9 +70,9 @@ def recipe_for(job: Job, census: Census) -> Recipe:
     )
 
 
-def plan_images(census: Census, job: Job, steps: Sequence[PackedStep]) -> ImagePlan:
+def plan_images(census: Census, job: Job) -> ImagePlan:
     check_splits(census, job)  # Now, and not after hours of decoding.
-    recipe = recipe_for(job, census)
+    recipe, steps = recipe_for(job, census), job.options.steps
     folder = cache.folder_for(job.cache, recipe, job.codecs)
     cache_usage.note_use(folder, recipe)
     job.report_total(BuildStage.PREPARING, census.num_samples)
@@ -81,7 +80,7 @@ def plan_images(census: Census, job: Job, steps: Sequence[PackedStep]) -> ImageP
     fullest_batch = max((step.batch_size for step in steps), default=1)
     return ImagePlan(
         recipe=recipe,
-        preparer=SteppedImages(whole, tuple(steps), step_setting(census, job)) if steps else whole,
+        preparer=SteppedImages(whole, steps, step_setting(census, job)) if steps else whole,
         buckets=bucket_count(census.num_samples, job.workers),
         batch_size=max(_batch_size(census, job.workers), fullest_batch),
         annotations=plan_annotations(census, recipe, folder, job),
@@ -154,20 +153,17 @@ def _check_codecs(job: Job) -> None:
         )
 
 
-class PrepareImages(JobTransform):
+class PrepareChunks(JobTransform):
     """Decodes each image that the cache lacks, runs the job's steps on it, and resizes and encodes it.
 
     Samples gain hashes and sizes.
     """
 
-    def _steps(self) -> Sequence[PackedStep]:
-        return self.job.options.steps
-
     def _census(self, chunks: beam.PCollection) -> beam.PCollection:
         return chunks | TakeCensus()
 
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
-        plan = self._census(chunks) | beam.Map(plan_images, self.job, self._steps())
+        plan = self._census(chunks) | beam.Map(plan_images, self.job)
         plan_input = beam.pvalue.AsSingleton(plan)
         found = (
             chunks

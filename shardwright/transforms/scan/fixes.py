@@ -57,7 +57,7 @@ def has_fixes_to_check(job: Job) -> bool:
 
 def _of_stage(excluded: Iterable[Exclusion], job: Job, after_steps: bool) -> set[Exclusion]:
     """An id such as `a.jpg#2` is there only once the steps have run."""
-    has_steps = bool(job.options.steps)
+    has_steps = bool(job.options.steps) or job.is_own_pipeline  # Its scan cannot know of a `MapImages`.
     return {entry for entry in excluded if (has_steps and parent_id(entry.id) != entry.id) == after_steps}
 
 

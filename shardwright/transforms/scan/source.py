@@ -13,9 +13,8 @@ from shardwright.sources.joined import JoinedSources
 from shardwright.transforms.scan.fixes import ApplyFixes, has_fixes_to_check
 from shardwright.transforms.scan.gather import GatherRows
 from shardwright.transforms.scan.joins import JoinSources
-from shardwright.transforms.shared.chunks import Chunk, JobTransform
+from shardwright.transforms.shared.chunks import CHUNK_SIZE, Chunk, JobTransform
 
-_CHUNK_SIZE = 5000
 _NOTHING = b""  # A part and a task that give an empty chunk, so that even an empty source has one.
 
 
@@ -31,7 +30,7 @@ def scan_task(pickled_task: bytes, job: Job) -> Iterator[Chunk]:
             chunk.rejects.append(Reject(found.source, fault))
         else:
             chunk.samples.append(found)
-        if len(chunk.samples) + len(chunk.rejects) >= _CHUNK_SIZE:
+        if len(chunk.samples) + len(chunk.rejects) >= CHUNK_SIZE:
             yield chunk
             chunk = Chunk()
     yield chunk
@@ -57,7 +56,12 @@ def _pickled_tasks(pickled_part: bytes, job: Job) -> Iterable[bytes]:
     return (pickle.dumps(task, protocol=5) for task in job.source.tasks(pickle.loads(pickled_part)))
 
 
-class ScanSource(JobTransform):
+def applies_fixes(job: Job) -> bool:
+    # `ApplyFixes` also gives a class one spelling, which steps should see.
+    return has_fixes_to_check(job) or bool(job.options.steps)
+
+
+class ScanChunks(JobTransform):
     """The start of a pipeline: gives the source's samples, with no image decoded."""
 
     def expand(self, start: beam.pvalue.PBegin) -> beam.PCollection:
@@ -76,5 +80,4 @@ class ScanSource(JobTransform):
             rows |= JoinSources(list(source.reader.plans), self.job.workers)
         if options.multi_label or options.objects_field or source.has_repeated_rows or source.caption_field:
             rows |= GatherRows(self.job)
-        # It also gives a class one spelling, which steps should see.
-        return rows | ApplyFixes(self.job) if has_fixes_to_check(self.job) or options.steps else rows
+        return rows | ApplyFixes(self.job) if applies_fixes(self.job) else rows

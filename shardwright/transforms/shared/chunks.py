@@ -18,6 +18,7 @@ from shardwright.storage import Blob
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 
+CHUNK_SIZE = 5000
 _IMAGE_FIELD = Sample._fields.index("image")
 
 

@@ -27,7 +27,9 @@ class EarlierSplits:
     def numbers_of(self, samples: Sequence[Sample]) -> list[int]:
         """Each one's split, or FREE for a sample that is new."""
         ids = [(sample.parent or sample).id for sample in samples]
-        by_id = self._by_id.get(as_array(map(hash_of, ids)), FREE).tolist()
+        # Where a user's transform renames samples, the earlier version has only the new ids.
+        by_own_id = self._by_id.get(as_array(hash_of(sample.id) for sample in samples), FREE)
+        by_id = self._by_id.get(as_array(map(hash_of, ids)), by_own_id).tolist()
         ties = [ties_of(own_id, sample.source, sample.sha256) for own_id, sample in zip(ids, samples)]
         wanted = as_array(tie for own in ties for tie in own)
         hashes, numbers = self._by_tie

@@ -276,7 +276,7 @@ def _account_for_earlier(differs_afresh: bool, plan: SplitPlan, job: Job) -> Chu
     return Chunk(notes=+Counter({_MOVED: plan.ties.num_moved}))
 
 
-class AssignSplits(JobTransform):
+class SplitChunks(JobTransform):
     """Divides `train` as `splits=` says, with equal images in one split. Else it changes nothing."""
 
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:

@@ -48,6 +48,8 @@ def make_overview(census: Census, leaks: Counter[tuple[str, str]], job: Job) -> 
 def _budget_overrun(census: Census, job: Job) -> str | None:
     # A filter must not tighten the budget.
     total = census.num_samples + census.num_rejects + sum(step.dropped for step in census.preparation.steps)
+    if job.is_own_pipeline:
+        total = max(total, census.preparation.processed + census.preparation.cached)
     budget = job.options.error_budget(total)
     if census.num_rejects <= budget:
         return None
@@ -70,6 +72,8 @@ def _check_counts(census: Census, job: Job) -> None:
         raise DataError(
             f"every sample was left out by {' and '.join(flags)}, so nothing was published. Keep some."
         )
+    if not census.num_samples and job.has_own_transforms():
+        raise DataError("no sample came out of your transforms, so nothing was published. Keep some.")
     if not census.num_samples:
         raise DataError(f"no samples were found in the source, which was read as {job.source.kind}.")
     if (overrun := _budget_overrun(census, job)) and not job.options.dry_run:

@@ -7,20 +7,14 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
-from apache_beam.pipeline import AppliedPTransform
 from apache_beam.pvalue import AsList, AsSingleton
 
 from shardwright.dataset.sample import Sample
-from shardwright.errors import UsageError
 from shardwright.job import BuildStage, Job
 from shardwright.result import Overview
-from shardwright.transforms.label.labels import AssignLabels
-from shardwright.transforms.prepare.images import PrepareImages
-from shardwright.transforms.scan.source import ScanSource
 from shardwright.transforms.shared.census import Census, CountSplits, TakeCensus
 from shardwright.transforms.shared.chunks import Chunk, JobTransform
 from shardwright.transforms.shared.grouping import NO_SAMPLES, Regroup
-from shardwright.transforms.split.splits import AssignSplits
 from shardwright.transforms.write import sizing
 from shardwright.transforms.write.leaks import CountLeaks, Leaks
 from shardwright.transforms.write.order import OrderSamples
@@ -130,17 +124,14 @@ def _by_shard(keyed: tuple[int, Chunk], plan: ShardPlan) -> Iterator[tuple[int, 
         yield NO_SAMPLES, Chunk(rejects=chunk.rejects)
 
 
-class PlanShards(JobTransform):
+class PlanChunks(JobTransform):
     """Orders the samples, refuses duplicate ids and too many rejects, and groups samples by shard.
 
-    What it gives is for `WriteShards` alone.
+    What it gives is for `WriteChunks` alone.
     """
 
     def expand(self, chunks: beam.PCollection) -> Any:
         job, limits = self.job, sizing.limits_for(self.job.options)
-        refuse_missing_steps(chunks, job)
-        if not has_checked_labels(chunks):
-            chunks |= AssignLabels(job)
         split_sizes = chunks | CountSplits()
         ordered = chunks | OrderSamples(job, split_sizes)  # (bucket, Chunk)
 
@@ -155,50 +146,3 @@ class PlanShards(JobTransform):
             plan_shards, AsSingleton(positions), AsList(loads), AsList(leaks), limits, job
         )
         return {"plan": plan, "shards": ordered | Regroup(_by_shard, plan)}
-
-
-def refuse_missing_steps(chunks: beam.PCollection, job: Job) -> None:
-    """The recipe would claim what no step has done."""
-    steps = list(_steps_before(chunks))
-
-    def has(step_type: type[JobTransform]) -> bool:
-        return any(isinstance(step, step_type) for step in steps)
-
-    if has(ScanSource) and not has(PrepareImages):
-        raise UsageError(
-            "the pipeline has no PrepareImages, which checks, resizes and encodes the images. "
-            "Add PrepareImages(job) before PlanShards."
-        )
-    if job.options.splits and not has(AssignSplits):
-        raise UsageError(
-            "the job has splits=, of its own or from the version before, and the pipeline has no "
-            "AssignSplits to divide train. Add AssignSplits(job) before PlanShards."
-        )
-
-
-def has_checked_labels(chunks: beam.PCollection) -> bool:
-    """Whether they come from `AssignLabels`, through no step that could change a label."""
-    step = _step_that_made(chunks)
-    while isinstance(step.transform, AssignSplits):
-        step = _step_that_made(step.inputs[0])
-    return isinstance(step.transform, AssignLabels)
-
-
-def _steps_before(chunks: beam.PCollection) -> Iterator[beam.PTransform]:
-    waiting, seen = [chunks], set()
-    while waiting:
-        step = _step_that_made(waiting.pop())
-        if step not in seen:
-            seen.add(step)
-            yield step.transform
-            waiting += [each for each in step.inputs if isinstance(each, beam.PCollection)]
-
-
-def _step_that_made(collection: beam.PCollection) -> AppliedPTransform:
-    """One of our steps counts as a whole, with all that is inside it."""
-    step = node = collection.producer
-    while node is not None:
-        if isinstance(node.transform, JobTransform):
-            step = node
-        node = node.parent
-    return step

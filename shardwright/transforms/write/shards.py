@@ -129,7 +129,7 @@ def save_result(plan: ShardPlan, written: list[tuple[int, Any]], job: Job) -> No
     job.save_result(Result(plan.overview, shards, rejects_path=by_key.get(NO_SAMPLES)))
 
 
-class WriteShards(JobTransform):
+class WriteChunks(JobTransform):
     """The end of a pipeline: writes the shards into the job's own folder, ready for `publish_job`."""
 
     def expand(self, planned: Any) -> beam.PCollection:
