@@ -4,56 +4,76 @@ A user's code is hashed as it was compiled, so comments and unrelated lines do n
 by its name and version.
 """
 
-import dis
 import functools
 import hashlib
-import importlib.util
-import site
+import logging
+import os
+import random
 import sys
-import sysconfig
 import types
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import cloudpickle
 import numpy as np
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
-# What Python or a copy by cloudpickle adds to a class, and what only describes it.
+from shardwright.steps.compiled import dotted_globals, imported_packages, package_contents
+from shardwright.steps.ownership import OwnCode
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
+# Whether two equal ones are the same object is up to the compiler.
+_CONSTANTS = (tuple, frozenset, types.CodeType)
+_DEFINITIONS = (type, types.FunctionType, types.ModuleType)
+# What Python, pydantic or a copy by cloudpickle adds to a class or a module, and what only describes it.
 _NO_BEHAVIOUR = frozenset(
     {"__dict__", "__doc__", "__module__", "__weakref__", "__slotnames__", "__annotations__", "_abc_impl"}
-    | {"__dataclass_fields__", "__dataclass_params__", "__firstlineno__"}
+    | {"__dataclass_fields__", "__dataclass_params__", "__firstlineno__", "__signature__"}
+    | {"__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__", "__warningregistry__"}
+    | {"__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_serializer__"}
+    | {"__pydantic_decorators__", "__pydantic_parent_namespace__", "__pydantic_setattr_handlers__"}
 )
+# They differ in each process. `from random import choice` reaches one, where `random.choice` does not.
+_PROCESS_STATE = (os.environ, random.seed.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
+# In a transform of albumentations: a dict in the order of a set, and what it makes of its `seed`.
+_OF_EACH_PROCESS = ("_key2func", "random_generator", "py_random")
 
 
-class Fingerprint(NamedTuple):
-    digest: str
-    own_modules: list[types.ModuleType]  # The user's that it reaches. Workers may not have their files.
-
-
-def fingerprint_of(value: object, own_package: str) -> Fingerprint:
-    """`own_package` counts as the user's even where it is installed."""
-    walk = _Walk(own_package)
-    return Fingerprint(walk.hash_of(value).hex()[:32], list(walk.own_modules.values()))
+def fingerprint_of(value: object, own: OwnCode) -> str:
+    return _Walk(own).hash_of(value)[:32]
 
 
 class _Walk:
-    def __init__(self, own_package: str) -> None:
-        self._own_package = own_package
-        self.own_modules: dict[str, types.ModuleType] = {}
-        self._open: list[int] = []  # The values that are being hashed, outermost first.
+    """Each value is numbered where it is first met, and hashed once, however many others lead to it."""
 
-    def hash_of(self, value: Any) -> bytes:
+    def __init__(self, own: OwnCode) -> None:
+        self._own = own
+        self._digest = hashlib.sha256()
+        self._met: list[Any] = []
+        self._numbers: dict[int, int] = {}
+        self._packages: dict[str, list[object]] = {}
+
+    def hash_of(self, root: Any) -> str:
+        self._add(root)
+        for value in self._met:  # It grows.
+            self._add_parts(value)
+        return self._digest.hexdigest()
+
+    def _add(self, value: Any) -> None:
         if type(value) in _PLAIN:
-            return hashlib.sha256(ascii(value).encode()).digest()
-        if id(value) in self._open:
-            return hashlib.sha256(b"%d levels up" % (len(self._open) - self._open.index(id(value)))).digest()
-        self._open.append(id(value))
-        digest = hashlib.sha256(type(value).__name__.encode())
+            self._digest.update(f"{value!a},".encode())
+        elif type(value) in _CONSTANTS:
+            self._add_parts(value)
+        else:
+            if id(value) not in self._numbers:
+                self._numbers[id(value)] = len(self._met)
+                self._met.append(value)
+            self._digest.update(b"#%d," % self._numbers[id(value)])
+
+    def _add_parts(self, value: Any) -> None:
+        self._digest.update(f"{type(value).__name__}(".encode())
         for part in self._parts_of(value):
-            digest.update(self.hash_of(part))
-        self._open.pop()
-        return digest.digest()
+            self._add(part)
+        self._digest.update(b")")
 
     def _parts_of(self, value: Any) -> Iterator[Any]:
         if type(value) in (list, tuple):
@@ -61,69 +81,86 @@ class _Walk:
         elif type(value) in (dict, types.MappingProxyType):
             yield from value.items()
         elif isinstance(value, set | frozenset):
-            yield from sorted(map(self.hash_of, value))
+            yield from (type(value), *self._in_order(value))
         elif isinstance(value, types.CodeType):
             yield from _parts_of_code(value)
         elif isinstance(value, types.ModuleType):
-            yield "a module of one's own" if self._is_own(value.__name__) else _library(value.__name__)
-        elif isinstance(value, type | types.FunctionType):
-            yield from self._parts_of_definition(value)
+            yield _members(value) if self._own.has_module(value.__name__) else _library(value.__name__)
+        elif isinstance(value, type):
+            yield from self._parts_of_class(value)
+        elif isinstance(value, types.FunctionType):
+            yield from self._parts_of_function(value)
         elif isinstance(value, types.MethodType):
             yield from (value.__func__, value.__self__)
         elif isinstance(value, property):
             yield from (value.fget, value.fset)
         elif isinstance(value, functools.cached_property):
             yield value.func
-        elif hasattr(type(value), "__get__") and hasattr(value, "__wrapped__"):  # Such as `functools.cache`.
+        elif self._is_a_librarys_wrapper(value):
             yield value.__wrapped__
-        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            yield from (value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).digest())
-        elif hasattr(type(value), "detach") and hasattr(value, "numpy"):  # A tensor pickles with its address.
-            yield value.detach().cpu().double().numpy()
         else:
             yield from _parts_of_object(value)
 
-    def _parts_of_definition(self, value: type | types.FunctionType) -> Iterator[Any]:
-        is_own = self._is_own(value.__module__)
-        if not is_own:
+    def _in_order(self, members: set[Any] | frozenset[Any]) -> list[Any]:
+        def place(member: Any) -> str:
+            return ascii(member) if type(member) in _PLAIN else _Glance(self._own).hash_of(member)
+
+        return sorted(members, key=place)
+
+    def _is_a_librarys_wrapper(self, value: Any) -> bool:
+        """Such as `functools.cache` or `staticmethod`."""
+        kind = type(value)
+        is_wrapper = hasattr(kind, "__get__") and hasattr(value, "__wrapped__")
+        return is_wrapper and not self._own.has_module(kind.__module__)
+
+    def _parts_of_class(self, value: type) -> Iterator[Any]:
+        if self._own.has_module(value.__module__):
+            yield from (value.__name__, type(value), value.__bases__, _members(value))
+        else:
             yield from (_library(value.__module__), value.__qualname__)
-        if isinstance(value, type):
-            if is_own:
-                yield value.__bases__
-                yield {name: member for name, member in vars(value).items() if name not in _NO_BEHAVIOUR}
+
+    def _parts_of_function(self, function: types.FunctionType) -> Iterator[Any]:
+        # Its `__module__` and `__qualname__` may be another's, after `functools.wraps`.
+        module, code = function.__globals__.get("__name__"), function.__code__
+        closure = tuple(map(_contents, function.__closure__ or ()))
+        if not self._own.has_module(module):
+            yield from (_library(str(module)), code.co_qualname, getattr(function, "__wrapped__", None))
+            # A library's decorator may hold a user's function, and its factory a user's argument.
+            yield closure if "<locals>" in code.co_qualname else None
             return
-        # A library's decorator may hold a user's function, and its factory a user's argument.
-        yield [_contents(cell) for cell in value.__closure__ or ()] if is_own or _is_local(value) else None
-        yield getattr(value, "__wrapped__", None)
-        if is_own:
-            yield from (value.__code__, value.__defaults__, value.__kwdefaults__, vars(value))
-            yield from self._reached_from(value)
+        yield from (function.__name__, code, closure, vars(function))
+        yield from (function.__defaults__, function.__kwdefaults__)
+        for name, *attributes in dotted_globals(code):
+            yield self._member_of(function.__globals__.get(name), attributes)
+        for package in imported_packages(code, function.__globals__.get("__package__") or ""):
+            if package not in self._packages:
+                self._packages[package] = list(package_contents(package, self._own))
+            yield self._packages[package]
 
-    def _reached_from(self, function: types.FunctionType) -> Iterator[Any]:
-        """The globals that it names, what it may take from a user's modules, and what it imports."""
-        codes = list(_nested(function.__code__))
-        names = sorted({name for code in codes for name in code.co_names})
-        reached = [function.__globals__.get(name) for name in _operands(codes, "LOAD_GLOBAL", "LOAD_NAME")]
-        yield reached
-        modules = [*reached, *map(_contents, function.__closure__ or ())]
-        for module in modules:  # It grows, for `package.module.name`.
-            if isinstance(module, types.ModuleType) and self._is_own(module.__name__):
-                members = [vars(module).get(name) for name in names if not name.startswith("__")]
-                yield members
-                inner = (member for member in members if isinstance(member, types.ModuleType))
-                modules += [member for member in inner if not any(member is other for other in modules)]
-        yield [_own_source(name, self._own_package) for name in _operands(codes, "IMPORT_NAME")]
+    def _member_of(self, value: Any, attributes: list[str]) -> Any:
+        """Of a user's module, only what is taken from it by name. One that is passed on counts whole."""
+        for name in attributes:
+            is_own_module = isinstance(value, types.ModuleType) and self._own.has_module(value.__name__)
+            if not is_own_module or name not in vars(value):
+                break
+            value = vars(value)[name]
+        return value
 
-    def _is_own(self, module_name: str | None) -> bool:
-        """Code that is in no module at all, as from `exec`, is a user's too."""
-        module = sys.modules.get(module_name or "")
-        if module is None or module_name == "__main__":
-            return True
-        path = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
-        is_own = path is not None and _is_own(module.__name__, path, self._own_package)
-        if is_own:
-            self.own_modules[module.__name__] = module
-        return is_own
+
+class _Glance(_Walk):
+    """Enough to put a set's members in order. It does not follow what may lead back to the set."""
+
+    def _parts_of(self, value: Any) -> Iterator[Any]:
+        if isinstance(value, _DEFINITIONS):
+            yield value.__name__
+        elif isinstance(value, set | frozenset):
+            yield from sorted(ascii(member) for member in value if type(member) in _PLAIN)
+        else:
+            yield from super()._parts_of(value)
+
+
+def _members(value: type | types.ModuleType) -> dict[str, Any]:
+    return {name: member for name, member in vars(value).items() if name not in _NO_BEHAVIOUR}
 
 
 def _parts_of_code(code: types.CodeType) -> Iterator[Any]:
@@ -132,20 +169,31 @@ def _parts_of_code(code: types.CodeType) -> Iterator[Any]:
 
 
 def _parts_of_object(value: Any) -> Iterator[Any]:
-    """What pickle would keep of it. What cannot be pickled, such as a lock, is known by its type."""
     yield type(value)
+    if isinstance(value, logging.Logger) or any(value is state for state in _PROCESS_STATE):
+        return
+    if type(value) in (np.ndarray, np.memmap) and not value.dtype.hasobject:
+        yield from (str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).digest())
+    elif hasattr(type(value), "detach") and hasattr(value, "numpy"):  # A tensor pickles with its address.
+        tensor = value.detach().cpu().to_dense()
+        yield from (str(tensor.dtype), (tensor.double() if tensor.is_floating_point() else tensor).numpy())
+    elif hasattr(type(value), "set_random_seed") and hasattr(value, "py_random"):
+        yield {name: member for name, member in vars(value).items() if name not in _OF_EACH_PROCESS}
+    else:
+        yield from _pickled_parts(value)
+
+
+def _pickled_parts(value: Any) -> Iterator[Any]:
+    """What the workers get of it. What cannot be pickled, such as a lock, has no parts."""
+    reduce = cloudpickle.Pickler.dispatch_table.get(type(value))
     try:
-        reduced = value.__reduce_ex__(4)
+        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
     except TypeError:
         return
     if isinstance(reduced, str):
-        yield reduced
+        yield from (_library(getattr(value, "__module__", None) or ""), reduced)
     else:
         yield from (list(part) if isinstance(part, Iterator) else part for part in reduced)
-
-
-def _is_local(function: types.FunctionType) -> bool:
-    return "<locals>" in function.__code__.co_qualname
 
 
 def _contents(cell: types.CellType) -> Any:
@@ -155,48 +203,7 @@ def _contents(cell: types.CellType) -> Any:
         return None
 
 
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _nested(constant)
-
-
-def _operands(codes: list[types.CodeType], *operations: str) -> list[str]:
-    instructions = (instruction for code in codes for instruction in dis.get_instructions(code))
-    return sorted({instruction.argval for instruction in instructions if instruction.opname in operations})
-
-
 def _library(module_name: str) -> str:
     package = module_name.partition(".")[0]
     version = "" if package == "shardwright" else getattr(sys.modules.get(package), "__version__", "")
     return f"{module_name} {version}"
-
-
-def _own_source(module_name: str, own_package: str) -> list[bytes]:
-    """The text of a user's module or package that a function imports only once it runs."""
-    package = module_name.partition(".")[0]
-    spec = importlib.util.find_spec(package) if package and package != "__main__" else None
-    if spec is None:
-        return []
-    folders = [Path(folder) for folder in spec.submodule_search_locations or ()]
-    paths = [folder / "__init__.py" for folder in folders] or [Path(spec.origin or "")]
-    if not all(path.is_absolute() and _is_own(package, str(path), own_package) for path in paths):
-        return []
-    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))] or paths
-    return [file.read_bytes() for file in files if file.is_file()]
-
-
-def _is_own(module_name: str, path: str, own_package: str) -> bool:
-    return is_own_file(path) or module_name.partition(".")[0] == own_package != "shardwright"
-
-
-def is_own_file(path: str) -> bool:
-    return not Path(path).resolve().as_posix().startswith(_library_folders())
-
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    folders.append(str(Path(__file__).parent.parent))
-    return tuple(f"{Path(folder).resolve().as_posix()}/" for folder in folders)

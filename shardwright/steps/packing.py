@@ -12,7 +12,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -20,7 +20,8 @@ import cloudpickle
 from shardwright.errors import DataError, UsageError
 from shardwright.recipe.steps import PackedStep
 from shardwright.steps.base import FunctionStep, Step, definition_of
-from shardwright.steps.fingerprint import fingerprint_of, is_own_file
+from shardwright.steps.fingerprint import fingerprint_of
+from shardwright.steps.ownership import OwnCode, is_own_file
 from shardwright.text import shorten
 
 _ONE_SETUP_AT_A_TIME = threading.Lock()
@@ -30,24 +31,30 @@ def pack(given: object) -> PackedStep:
     """`given` is a step, a class of steps, a function of one item, `FILE.py:NAME` or `MODULE:NAME`."""
     if isinstance(given, PackedStep):
         return given
-    found = _named_by(given) if isinstance(given, str) else given
-    made = _as_step(found)
+    if isinstance(given, str):
+        with _named_by(given) as found:
+            return _packed(_as_step(found))
+    return _packed(_as_step(given))
+
+
+def _packed(made: Step) -> PackedStep:
     definition = definition_of(made)
     name = definition.__name__.strip("<>")
     if type(made.batch_size) is not int or made.batch_size < 1:
         raise UsageError(
             f"the step {name} has the batch_size {made.batch_size!r}. Give a whole number from 1 up."
         )
-    digest, own_modules = fingerprint_of(made, own_package=str(definition.__module__).partition(".")[0])
+    own = OwnCode(str(definition.__module__))
     # For what it imports only once it runs.
     folders = [folder for folder in map(os.path.abspath, sys.path) if is_own_file(f"{folder}/.py")]
     try:
-        with _by_value(own_modules):
-            return PackedStep(name, digest, made.batch_size, pickle.dumps((folders, _pickled(made))))
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        pickled = _pickled(made, own)
+        digest = fingerprint_of(made, own)
+    except Exception as error:  # Any object's own code may refuse.
         raise UsageError(
             f"the step {name} cannot be sent to the workers ({error}). Make that in the `setup` of a Step."
         ) from error
+    return PackedStep(name, digest, made.batch_size, pickle.dumps((folders, pickled)))
 
 
 def ready(packed: PackedStep) -> Step:
@@ -59,8 +66,7 @@ def ready(packed: PackedStep) -> Step:
 @functools.lru_cache(maxsize=16)
 def _set_up(packed: PackedStep) -> Step:
     folders, pickled = pickle.loads(packed.pickled)
-    for folder in folders:
-        _put_on_path(folder)
+    sys.path[:0] = [folder for folder in folders if folder not in sys.path]
     try:
         made: Step = pickle.loads(pickled)
         made.setup()
@@ -78,25 +84,52 @@ def described(error: BaseException) -> str:
 
 
 class _Pickler(cloudpickle.Pickler):
+    """The user's code goes by value, since workers may lack its files."""
+
+    def __init__(self, file: io.BytesIO, own: OwnCode, afterwards: contextlib.ExitStack) -> None:
+        super().__init__(file)
+        self._own = own
+        self._afterwards = afterwards
+
     def reducer_override(self, value: Any) -> Any:
-        """A helper under `functools.cache` would go by its name, in a module that workers lack."""
-        is_cached = type(value) is type(_set_up)
-        if is_cached and value.__module__ in cloudpickle.list_registry_pickle_by_value() | {"__main__"}:
-            return _cached, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
+        if type(value) is type(_set_up) and self._own.has_module(value.__module__):
+            return _cached, (value.__wrapped__, value.cache_parameters())  # It would go by its name.
+        if isinstance(value, ModuleType):
+            self._send_by_value_if_own(value.__name__)
+        elif isinstance(value, type | FunctionType):
+            self._send_by_value_if_own(value.__module__)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented and len(reduced) > 2:
+            # With the id that cloudpickle gives a class, loading it would overwrite the methods of
+            # the original, or of an earlier build's copy, and with them the globals that they see.
+            make, (*arguments, _, extra), *state = reduced
+            return make, (*arguments, None, extra), *state
+        return reduced
+
+    def _send_by_value_if_own(self, name: str) -> None:
+        is_new = name in sys.modules and name not in cloudpickle.list_registry_pickle_by_value()
+        if is_new and self._own.has_module(name):
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            self._afterwards.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
 
 
 def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
-def _pickled(made: Step) -> bytes:
+def _pickled(made: Step, own: OwnCode) -> bytes:
     buffer = io.BytesIO()
-    _Pickler(buffer).dump(made)
+    with contextlib.ExitStack() as afterwards:
+        _Pickler(buffer, own, afterwards).dump(made)
     return buffer.getvalue()
 
 
 def _as_step(found: Any) -> Step:
+    if isinstance(found, FunctionStep) and isinstance(found.function, type):
+        raise UsageError(
+            f"@step is for functions, and {found.function.__name__} is a class. "
+            "Take it away, and make the class a subclass of shardwright.Step."
+        )
     if isinstance(found, type) and issubclass(found, Step):
         try:
             return found()
@@ -113,18 +146,21 @@ def _as_step(found: Any) -> Step:
     return FunctionStep(found)
 
 
-def _named_by(text: str) -> object:
+@contextlib.contextmanager
+def _named_by(text: str) -> Iterator[object]:
     place, _, name = text.rpartition(":")
     if not place or not name.isidentifier():
         raise UsageError(f"--step cannot be {text!r}. Give FILE.py:NAME or MODULE:NAME.")
     if place.endswith(".py") and not os.path.isfile(place):
         raise UsageError(f"--step {text}: there is no file {place}. Check the path.")
+    with _importing_from(Path(place).resolve().parent if place.endswith(".py") else Path.cwd()):
+        yield _found_in(place, name)
+
+
+def _found_in(place: str, name: str) -> object:
+    text = f"{place}:{name}"
     try:
-        if place.endswith(".py"):
-            module = _run_file(Path(place).resolve())
-        else:
-            _put_on_path(os.getcwd())
-            module = importlib.import_module(place)
+        module = _run_file(Path(place).resolve()) if place.endswith(".py") else importlib.import_module(place)
     except Exception as error:
         raise UsageError(f"--step {text}: {place} cannot be imported. {described(error)}") from error
     if not hasattr(module, name):
@@ -140,25 +176,30 @@ def _run_file(path: Path) -> ModuleType:
     module = ModuleType(f"shardwright_step_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    _put_on_path(str(path.parent))
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
 
-def _put_on_path(folder: str) -> None:
-    if folder not in sys.path:
-        sys.path.append(folder)
-
-
 @contextlib.contextmanager
-def _by_value(modules: list[ModuleType]) -> Iterator[None]:
-    added = [
-        module for module in modules if module.__name__ not in cloudpickle.list_registry_pickle_by_value()
-    ]
-    for module in added:
-        cloudpickle.register_pickle_by_value(module)
+def _importing_from(folder: Path) -> Iterator[None]:
+    """What is imported from it is then forgotten, since the next step's helpers may have the same names."""
+    loaded = set(sys.modules)
+    is_added = str(folder) not in sys.path
+    if is_added:
+        sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
     try:
         yield
     finally:
-        for module in added:
-            cloudpickle.unregister_pickle_by_value(module)
+        added = sys.modules.keys() - loaded
+        packages = {name for name in added if "." not in name and _lies_in(folder, sys.modules[name])}
+        for name in added:
+            if name.partition(".")[0] in packages:
+                del sys.modules[name]
+        if is_added:
+            sys.path.remove(str(folder))
+
+
+def _lies_in(folder: Path, module: ModuleType) -> bool:
+    paths = getattr(module, "__path__", None) or [getattr(module, "__file__", None) or ""]
+    return any(Path(path).parent == folder for path in paths)

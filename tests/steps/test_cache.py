@@ -107,8 +107,8 @@ AS_IF_INSTALLED = """
 import json, site, sys
 site.getsitepackages = lambda: [sys.argv[1]]
 import mine
-from shardwright.steps import fingerprint, packing
-print(json.dumps([fingerprint.is_own_file(mine.__file__), packing.pack("mine.steps:wide").fingerprint]))
+from shardwright.steps import ownership, packing
+print(json.dumps([ownership.is_own_file(mine.__file__), packing.pack("mine.steps:wide").fingerprint]))
 """
 
 
