@@ -18,7 +18,7 @@ from shardwright.pipelines import new_pipeline, open_job, publish_job
 
 
 class Embed(ModelHandler[t.Sample, t.Sample, Any]):
-    """PyTorch is imported on the workers alone, which are forked before it starts its threads."""
+    """The model is loaded on each worker, after the fork."""
 
     def __init__(self, model_name: str) -> None:
         super().__init__()
@@ -27,8 +27,7 @@ class Embed(ModelHandler[t.Sample, t.Sample, Any]):
     def load_model(self) -> Any:
         import timm
 
-        model = timm.create_model(self._model_name, pretrained=True, num_classes=0).eval()
-        return model, timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+        return timm.create_model(self._model_name, pretrained=True, num_classes=0).eval()
 
     def batch_elements_kwargs(self) -> dict[str, int]:
         return {"min_batch_size": 16, "max_batch_size": 16}
@@ -36,12 +35,13 @@ class Embed(ModelHandler[t.Sample, t.Sample, Any]):
     def run_inference(
         self, batch: Sequence[t.Sample], model: Any, inference_args: Any = None
     ) -> list[t.Sample]:
+        import timm
         import torch
 
-        network, as_input = model
+        as_input = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
         images = torch.stack([as_input(Image.fromarray(t.pixels_of(sample))) for sample in batch])
         with torch.inference_mode():
-            rows = network(images).numpy()
+            rows = model(images).numpy()
         return [t.with_arrays(sample, {"embedding": row}) for sample, row in zip(batch, rows)]
 
 

@@ -9,7 +9,9 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
-from support import ROOT, cli_json, encoded, picture, put
+from support import ROOT, class_folders, cli_json, encoded, picture, put, run_python
+
+import shardwright as sw
 
 COLOURS = ("red", "green", "blue")
 
@@ -76,3 +78,23 @@ def test_stock_webdataset_reads_every_sample(colours):
 def test_stock_tfds_reads_every_sample(colours):
     result, _ = example("read_tfds.py", colours[0], "--split", "val", "--size", 16)
     assert result == {"image": [16, 16, 3], "class_counts": dict.fromkeys(COLOURS, 7)}
+
+
+EMBED_BY_HAND = """
+import json, sys, timm, torch
+from PIL import Image
+model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+as_input = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+with torch.inference_mode():
+    print(json.dumps(model(torch.stack([as_input(Image.open(path)) for path in sys.argv[1:]])).tolist()))
+"""
+
+
+def test_embed_with_timm_stores_each_images_own_embedding(tmp_path):
+    raw = class_folders(tmp_path / "raw", 3, extension="png")
+    counts, _ = example("embed_with_timm.py", raw, tmp_path / "out")
+    samples = list(sw.open(tmp_path / "out/embedded", split="train", fields=["embedding"]))
+    expected = run_python(EMBED_BY_HAND, *(raw / sample["id"] for sample in samples))
+    assert counts == {"train": 6}
+    assert np.allclose([sample["embedding"] for sample in samples], expected, atol=1e-4)
+    assert not np.allclose(expected[0], expected[1], atol=1e-2)

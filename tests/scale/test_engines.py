@@ -1,11 +1,14 @@
 """One digest from the local runner, from Dask with two workers and from Prism, on a disk and in S3."""
 
 import json
+import shutil
+import subprocess
+import sys
 
 import dask_cluster
 import pytest
 from stores import upload
-from support import cli_json, encoded, picture, put
+from support import ROOT, cli_json, encoded, picture, put
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +57,30 @@ def test_the_local_runner_gives_cocos_digest_in_s3(coco, s3):
     raw, options, digest = coco
     source = upload(s3, raw, "s3://data/direct/raw")
     assert cli_json("build", source, "s3://data/direct/out", *options, env=s3)["digest"] == digest
+
+
+def own_samples(raw, out, *flags):
+    program = [sys.executable, ROOT / "tests/scale/own_samples.py", raw, out, *map(str, flags)]
+    return json.loads(subprocess.check_output(program).splitlines()[-1])
+
+
+@pytest.fixture(scope="module")
+def own_locally(coco, tmp_path_factory):
+    root = tmp_path_factory.mktemp("own")
+    raw = shutil.copytree(coco[0], root / "raw")
+    put(raw / "train2017/2.jpg", "no image")
+    manifest = own_samples(raw, root / "out")
+    assert manifest["num_rejected"] == 2
+    assert sum(split["num_samples"] for split in manifest["splits"].values()) == 2 * (24 - 3 - 1)
+    return raw, manifest["digest"]
+
+
+@pytest.fixture
+def stock():
+    return "--runner", "FnApiRunner", "--runtime_type_check"
+
+
+@pytest.mark.parametrize("engine", ["stock", "dask", pytest.param("prism", marks=pytest.mark.prism)])
+def test_single_samples_pass_each_engines_coders(request, own_locally, tmp_path, engine):
+    raw, digest = own_locally
+    assert own_samples(raw, tmp_path, *request.getfixturevalue(engine))["digest"] == digest

@@ -139,7 +139,8 @@ def _serves(passage: Passage, job: Job) -> bool:
 
 
 def _single_samples(chunk: Chunk) -> Iterator[Sample]:
-    return map(handed_out, chunk.samples)
+    # Beam's --runtime_type_check would use up any iterator but a generator.
+    yield from map(handed_out, chunk.samples)
 
 
 class _TakeBack(beam.DoFn):
