@@ -15,6 +15,7 @@ import psutil
 from apache_beam import pvalue
 from apache_beam.metrics import Metrics, MetricsFilter
 from apache_beam.testing.util import assert_that, equal_to
+from apache_beam.utils.histogram import LinearBucket
 
 from shardwright import transforms as t
 from shardwright.pipelines import new_pipeline, open_job
@@ -88,7 +89,8 @@ def transforms():
         return {
             "sums": sums,
             "joined": joined | beam.MapTuple(lambda key, found: (key, sorted(found["all"]), found["sum"])),
-            "grouped": thirds | beam.MapTuple(lambda key, values: (key, len(list(values)))),
+            "grouped": thirds
+            | beam.MapTuple(lambda key, values: (key, type(key) is Third, len(list(values)))),
             "odd": parity.odd,
             "twice": (parity.even, parity.even, nothing) | beam.Flatten(),
             "distinct": pairs | beam.Keys() | beam.Distinct(),
@@ -169,6 +171,7 @@ def measure(number):
     Metrics.counter("mine", "seen").inc(number)
     Metrics.distribution("mine", "numbers").update(number)
     Metrics.string_set("mine", "parities").add("odd" if number % 2 else "even")
+    Metrics.histogram("mine", "tens", LinearBucket(0, 10, 2)).update(number)
     Metrics.counter("another", "seen").inc()
     return number
 
@@ -185,6 +188,7 @@ def metrics():
     return {
         "counters": sorted([each.key.step, each.committed] for each in mine["counters"]),
         "distribution": [getattr(spread.result, name) for name in ("count", "sum", "min", "max")],
+        "histogram": [each.result.data.histogram.total_count() for each in mine.get("histograms", [])],
         "gauge": gauge.result.value,
         "strings": sorted(strings.result),
         "of one step": len(results.query(MetricsFilter().with_step("Second"))["counters"]),

@@ -51,11 +51,12 @@ def test_beams_transforms_give_what_they_give_on_beams_runner(flags, on_beams_ru
     lines = run("transforms", tmp_path, flags)
     assert lines == on_beams_runner["transforms"]
     assert {"mean 5.0", "none 0", "sums ('key0', 18)", "failed 0", f"text {sum(range(30_000))}"} < set(lines)
+    assert "grouped (Third(remainder=0), True, 4)" in lines
 
 
 def test_metrics_are_those_of_beams_runner(flags, on_beams_runner, tmp_path):
     found = run("metrics", tmp_path, flags)
-    assert found == on_beams_runner["metrics"]
+    assert found == on_beams_runner["metrics"] | {"histogram": [20]}  # Beam's runner reports none.
     assert found["counters"] == [["First", 220], ["Second", 190]]
     assert (found["distribution"], found["gauge"]) == ([20, 190, 0, 19], 190)
 

@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 
 from shardwright.runners.dask.blocks import METRICS, Block, BlockWriter, read_elements
-from shardwright.runners.stages.stage import IMPULSE, KEY_CODER, Move, Stage, encode_key
+from shardwright.runners.stages.stage import IMPULSE, Move, Stage, as_group, encode_key
 
 
 def run_partition(
@@ -44,11 +44,11 @@ def _router(move: Move, writer: BlockWriter, partition: int, num_partitions: int
 
     def route(element: Any) -> None:
         if move is Move.GROUP:
-            key, value = element
+            key, _ = element
             encoded_key = encode_key(key)
             # Buckets and shards are numbered, so their own numbers share them out evenly.
             number = key if isinstance(key, int) else zlib.crc32(encoded_key)
-            writer.add((encoded_key, cloudpickle.dumps(value)), number % num_partitions)
+            writer.add((encoded_key, cloudpickle.dumps(element)), number % num_partitions)
         else:
             writer.add(element, next(turns) % num_partitions if move is Move.SPREAD else 0)
 
@@ -58,7 +58,7 @@ def _router(move: Move, writer: BlockWriter, partition: int, num_partitions: int
 def _grouped(pairs: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[Any, list[Any]]]:
     """Only one key's values are unpickled at a time."""
     groups = defaultdict(list)
-    for encoded_key, pickled_value in pairs:
-        groups[encoded_key].append(pickled_value)
+    for encoded_key, pickled_pair in pairs:
+        groups[encoded_key].append(pickled_pair)
     for encoded_key in list(groups):
-        yield KEY_CODER.decode(encoded_key), [pickle.loads(value) for value in groups.pop(encoded_key)]
+        yield as_group(map(pickle.loads, groups.pop(encoded_key)))

@@ -1,5 +1,6 @@
 """The driver's side of the local runner."""
 
+from shardwright.errors import ShardwrightError
 from shardwright.job import Job
 from shardwright.runners.backend import Backend
 from shardwright.runners.local.forked import ForkedWorkers, pickle_stages
@@ -20,13 +21,15 @@ class LocalBackend(Backend):
         self._workers.run(pickle_stages(translate(pipeline).stages))
         return True
 
-    def run_stages(self, stages: PickledStages) -> StagesEnded:
+    def run_stages(self, stages: PickledStages) -> StagesEnded | ShardwrightError:
         """Run a pipeline that the launcher has made."""
         assert self._workers is not None
         try:
             return StagesEnded(self._workers.run(stages))
         except WorkerFailure as failure:
             return StagesEnded({}, failure)
+        except ShardwrightError as lost_worker:
+            return lost_worker
 
     def stop(self) -> None:
         if self._workers:

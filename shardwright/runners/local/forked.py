@@ -30,11 +30,11 @@ from shardwright.runners.messages import PickledStages, WorkerFailure
 from shardwright.runners.stages.metrics import MetricValues, add_metrics
 from shardwright.runners.stages.stage import (
     IMPULSE,
-    KEY_CODER,
     USE_BEAMS_RUNNER,
     Link,
     Move,
     Stage,
+    as_group,
     encode_key,
 )
 
@@ -43,7 +43,7 @@ class _Packed(NamedTuple):
     """An element that a stage gave out."""
 
     output: int
-    key: bytes  # Where it is on its way to a GroupByKey. `data` is then its value alone.
+    key: bytes  # Where it is on its way to a GroupByKey.
     data: bytes
 
 
@@ -197,16 +197,16 @@ def _work_on(stage: Stage, start: BundleStart, driver: Connection) -> None:
         work: StageWork | None = start.first_work
         while work:
             if stage.move is Move.GROUP:
-                yield KEY_CODER.decode(work.key), list(map(_unpack, work.data))
+                yield as_group(map(_unpack, work))
             else:
-                yield from map(_unpack, work.data)
+                yield from map(_unpack, work)
             driver.send(_WANTS_WORK)
             work = driver.recv()
 
     def give_out(output: int, element: Any) -> None:
         if stage.outputs[output].move is Move.GROUP:
-            key, value = element
-            driver.send(_Packed(output, encode_key(key), _pack(value)))
+            key, _ = element
+            driver.send(_Packed(output, encode_key(key), _pack(element)))
         else:
             driver.send(_Packed(output, b"", _pack(element)))
 

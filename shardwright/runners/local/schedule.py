@@ -11,12 +11,8 @@ from typing import NamedTuple
 
 from shardwright.runners.stages.stage import Link, Move, Stage
 
-
-class StageWork(NamedTuple):
-    """What a worker is given at a time: one element, one key's values, or all of a gathered collection."""
-
-    key: bytes  # Empty unless the stage follows a GroupByKey.
-    data: list[bytes]
+StageWork = list[bytes]
+"""What a worker is given at a time: one element, one key's pairs, or all of a gathered collection."""
 
 
 class BundleStart(NamedTuple):
@@ -44,7 +40,7 @@ class Schedule:
         self._side_readers: defaultdict[Link, list[list[bytes]]] = defaultdict(list)
         for progress in self._progress:
             if not progress.stage.sources:
-                progress.ready.append(StageWork(b"", [impulse]))
+                progress.ready.append([impulse])
             for link in progress.stage.sources:
                 self._readers[link].append(progress)
             for links, side_input in zip(progress.stage.side_inputs, progress.side_inputs):
@@ -75,14 +71,14 @@ class Schedule:
             if reader.stage.move in (Move.GROUP, Move.GATHER):
                 reader.groups.setdefault(key, []).append(data)
             else:
-                reader.ready.append(StageWork(key, [data]))
+                reader.ready.append([data])
 
     def end_bundle(self, position: int) -> None:
         self._progress[position].open_bundles -= 1
         for progress in self._progress[position:]:  # Each comes after all that it reads.
             if not self._have_ended(progress.stage.sources):
                 continue
-            progress.ready.extend(map(StageWork._make, progress.groups.items()))
+            progress.ready.extend(progress.groups.values())
             progress.groups.clear()
             progress.has_ended = not progress.ready and not progress.open_bundles
 

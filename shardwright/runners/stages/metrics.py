@@ -1,11 +1,14 @@
 """What steps count through `beam.metrics.Metrics`: from one bundle to the pipeline's result."""
 
 import contextlib
+import copyreg
 from collections.abc import Iterator
 from typing import Any, Self
 
+from apache_beam.metrics.cells import HistogramData
 from apache_beam.metrics.execution import MetricKey, MetricResult, MetricsContainer
 from apache_beam.metrics.metric import MetricResults, MetricsFilter
+from apache_beam.portability.api import metrics_pb2
 from apache_beam.runners.runner import PipelineResult, PipelineState
 from apache_beam.runners.worker import statesampler  # Beam has no public way to receive a metric.
 
@@ -20,6 +23,14 @@ _KINDS = (
 
 MetricValues = dict[tuple[str, MetricKey], Any]
 """By kind and key. A counter's is a number, and any other's is Beam's data class for that kind."""
+
+
+def _histogram_from(message: bytes) -> HistogramData:
+    return HistogramData.from_proto(metrics_pb2.HistogramValue.FromString(message))
+
+
+# It must be pickled to leave its worker, and it holds a lock.
+copyreg.pickle(HistogramData, lambda data: (_histogram_from, (data.to_proto().SerializeToString(),)))
 
 
 def add_metrics(total: MetricValues, more: MetricValues) -> None:

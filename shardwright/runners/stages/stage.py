@@ -21,19 +21,26 @@ Collection = int
 IMPULSE = b""
 """The one element of a stage that has no sources."""
 
-KEY_CODER = beam.coders.FastPrimitivesCoder().as_deterministic_coder("GroupByKey")
+_KEY_CODER = beam.coders.FastPrimitivesCoder().as_deterministic_coder("GroupByKey")
 
 USE_BEAMS_RUNNER = "give --runner=FnApiRunner, which is Beam's own and slower"
 
 
 def encode_key(key: Any) -> bytes:
+    """Equal keys give equal bytes. Decoding them would give a class of the user's script as a copy."""
     try:
-        return bytes(KEY_CODER.encode(key))
+        return bytes(_KEY_CODER.encode(key))
     except TypeError as error:
         raise UsageError(
             f"this runner cannot group by the key {key!r}, as it uses no coder of yours. Make keys of "
             f"strings, numbers, tuples and frozen dataclasses, or {USE_BEAMS_RUNNER}."
         ) from error
+
+
+def as_group(pairs: Iterable[tuple[Any, Any]]) -> tuple[Any, list[Any]]:
+    """What `GroupByKey` gives for the pairs of one key."""
+    keys, values = zip(*pairs)
+    return keys[0], list(values)
 
 
 class Move(Enum):
