@@ -5,11 +5,12 @@ unexport PYTHONDONTWRITEBYTECODE
 # uv is much the faster. pip takes over where only it is set up to reach a package index.
 install = $(BIN)/uv pip install --quiet --python $(1)/python $(2) || $(1)/python -m pip install --quiet $(2)
 pinned = $(shell sed -n 's/^$(1)==//p' constraints.txt)
+NEWEST_BEAM := 2.79.0
 FLINK_JAR := org.apache.beam:beam-runners-flink-1.20-job-server:$(call pinned,apache-beam)
 PRISM_MODULE := github.com/apache/beam/sdks/v2@v$(call pinned,apache-beam)
 PRISM_SERVER := .tools/prism/source/go/pkg/beam/runners/prism/internal/jobservices/server.go
 
-.PHONY: demo cluster-demo test test-all test-lowest test-prism test-flink lint tools bench
+.PHONY: demo cluster-demo test test-all test-lowest test-newest-beam test-prism test-flink lint tools bench
 
 demo: .venv/.base
 	$(BIN)/shardwright demo
@@ -30,6 +31,13 @@ test-lowest: tools | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python .lowest/bin/python $(foreach name,psutil pytest pytest-timeout hypothesis,$(name)==$(call pinned,$(name)))
 	SHARDWRIGHT_TEST_COLD=1 .lowest/bin/pytest -m slow tests/scale/test_whole_path.py $(ARGS)
 
+# The tests of what reads Beam's graph, or runs on Beam's own runner. ARGS=tests runs them all.
+BEAM_TESTS := tests/project/test_golden.py tests/transforms/test_own_pipeline.py
+BEAM_TESTS += $(foreach name,beam_contract dataflow hosts local_runner runners,tests/scale/test_$(name).py)
+
+test-newest-beam: .venv/.dev tools .tools/beam-$(NEWEST_BEAM)
+	PYTHONPATH="$(CURDIR)/.tools/beam-$(NEWEST_BEAM)" $(MAKE) test ARGS="$(or $(ARGS),$(BEAM_TESTS))"
+
 test-prism: .venv/.dev tools .tools/prism/prism
 	$(BIN)/pytest -m prism
 
@@ -47,6 +55,10 @@ tools:
 	@if [ ! -x .tools/seaweedfs/bin/weed ] && command -v micromamba >/dev/null; then \
 	  micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/seaweedfs" --channel conda-forge seaweedfs=4.18; \
 	fi
+
+# Beam alone. On PYTHONPATH, it is found before the pinned one.
+.tools/beam-%: | $(BIN)/uv
+	$(call install,$(BIN),--no-deps --target $@ apache-beam==$*)
 
 # Prism listens on every interface and has no option for it, so that one line is changed before the build.
 .tools/prism/prism:

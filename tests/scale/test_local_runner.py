@@ -14,7 +14,7 @@ import pytest
 from apache_beam.testing.util import assert_that, equal_to
 from support import ROOT, cli, put, run_python, sidecar_folders
 
-from shardwright import DataError, UsageError
+from shardwright import DataError, ShardwrightError, UsageError
 from shardwright.common.machine import every_core
 from shardwright.pipelines import new_pipeline
 from shardwright.runners.launch import Driver
@@ -70,7 +70,7 @@ def test_only_metrics_use_beams_internals():
     used = {path: internals_used(path.read_text()) for path in (ROOT / "shardwright").rglob("*.py")}
     assert ROOT / "shardwright/runners/stages/translate.py" in used
     assert {path.name: names for path, names in used.items() if names} == {
-        "metrics.py": ["apache_beam.runners.worker.statesampler"]
+        "metrics.py": ["apache_beam.portability.api.metrics_pb2", "apache_beam.runners.worker.statesampler"]
     }
 
 
@@ -248,9 +248,22 @@ def test_a_module_that_workers_cannot_import_is_named(monkeypatch):
         _ = pipeline | beam.Create([1]) | beam.Map(module.double)
 
 
+def test_a_worker_that_dies_is_an_error_and_no_hang():
+    with pytest.raises(ShardwrightError, match="a worker ended with status 3"), new_pipeline() as pipeline:
+        _ = pipeline | beam.Create([3]) | beam.Map(lambda status: os._exit(status))
+
+
 def test_a_key_that_has_no_one_encoding_is_named():
     with (
         pytest.raises(UsageError, match=r"cannot group by the key namespace\(a=1\)"),
         new_pipeline() as pipeline,
     ):
         _ = pipeline | beam.Create([(types.SimpleNamespace(a=1), 1)]) | beam.GroupByKey()
+
+
+def test_the_releases_of_beam_that_may_be_installed_are_those_that_ci_tests():
+    def minor(pattern, name):
+        return int(re.search(pattern + r"2\.(\d+)", (ROOT / name).read_text())[1])
+
+    allowed = range(minor("apache-beam>=", "pyproject.toml"), minor("apache-beam>=.*,<", "pyproject.toml"))
+    assert set(allowed) == {minor("apache-beam==", "constraints.txt"), minor("NEWEST_BEAM := ", "Makefile")}
