@@ -36,13 +36,14 @@ def test_a_worker_killed_in_and_just_after_each_stage_changes_nothing(local, tmp
     with open_job(raw, tmp_path / "out") as job:
         pipeline = beam.Pipeline("FnApiRunner")
         add_build_steps(pipeline, job)
-    # No sample of this source has annotations that wait, so that stage gets no work.
     stages = translate(pipeline).stages
-    every_stage = [position for position, stage in enumerate(stages) if "_fit_waiting" not in stage.name]
-    for moment in ("in", "after"):
-        assert (
-            sorted(int(path.name.rpartition("_")[2]) for path in tmp_path.glob(f"{moment} *")) == every_stage
-        )
+    killed = {
+        moment: {int(path.name.rpartition("_")[2]) for path in tmp_path.glob(f"{moment} *")}
+        for moment in ("in", "after")
+    }
+    assert killed["after"] == set(range(len(stages)))
+    # No sample of this source has annotations that wait, so that stage's tasks run nothing.
+    assert killed["in"] == {number for number, stage in enumerate(stages) if "_fit_waiting" not in stage.name}
 
 
 @pytest.fixture(scope="module")

@@ -209,7 +209,7 @@ def test_what_workers_cannot_reach_or_beam_would_create_is_asked_for(source, out
 def test_workers_get_every_dependency_that_their_image_lacks():
     required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     in_the_image = {"apache-beam", "numpy", "protobuf", "pyarrow", "pyyaml"}
-    launcher_only = {"filelock", "importlib-resources", "jinja2", "rich", "tensorflow-datasets"}
+    launcher_only = {"filelock", "importlib-resources", "jinja2", "rich", "tensorflow-datasets", "tomlkit"}
     of_other_runners = {"cloudpickle"}
 
     def names(requirements):
