@@ -121,9 +121,8 @@ def test_dask_across_hosts_gives_the_local_digest(cluster, recipe):
     summary = json.loads(launcher.run(*command("build", source, "s3://data/out", *flags)))
     assert (summary["digest"], summary["images_cached"]) == (recipe.digest, 0)
 
-    tasks = ask_dask(launcher, cluster.address, "[(t['worker'], t['key']) for t in client.get_task_stream()]")
-    working = {urlsplit(worker).hostname for worker, key in tasks if "PrepareImages" in str(key)}
-    assert working == {host.address for host in cluster.others[1:]}
+    working = ask_dask(launcher, cluster.address, "[task['worker'] for task in client.get_task_stream()]")
+    assert {urlsplit(worker).hostname for worker in working} == {host.address for host in cluster.others[1:]}
 
 
 def test_a_source_that_only_the_launcher_has_is_named(cluster, recipe):
