@@ -45,6 +45,7 @@ class Parent(NamedTuple):
     id: str
     window: View | None = None  # From its upright image to the pixels that the steps gave, if not all of it.
     pixels_hash: bytes = b""  # Of that image, where there is a window.
+    file_hash: bytes = b""  # Of its bytes in the source. Steps may treat two copies differently.
 
 
 def item_id(taken_id: str, number: int) -> str:

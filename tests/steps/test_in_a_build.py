@@ -70,8 +70,21 @@ def test_images_keep_their_splits_as_later_versions_add_and_change_steps(tmp_pat
 
 def test_crops_stay_together_when_their_dataset_is_divided_later(tmp_path):
     built(class_folders(tmp_path / "raw", 15), tmp_path / "crops", halves)
-    _, samples = built(tmp_path / "crops/made", tmp_path / "out", splits=SHARES)
-    assert all(len(splits) == 1 for splits in splits_by_image(samples).values())
+    built(tmp_path / "crops/made", tmp_path / "small", resize=16)
+    for name in ("crops", "small"):
+        _, samples = built(tmp_path / name / "made", tmp_path / f"{name}_divided", splits=SHARES)
+        assert all(len(splits) == 1 for splits in splits_by_image(samples).values())
+
+
+def test_copies_stay_together_where_a_step_treats_them_differently(tmp_path):
+    raw = class_folders(tmp_path / "raw", 15, classes=["cat"])
+    shutil.copytree(raw / "cat", raw / "dog")
+
+    def darken_dogs(item):
+        return item.replace(image=item.image // 2) if item.label == "dog" else item
+
+    found = splits_by_image(built(raw, tmp_path / "out", darken_dogs, splits=SHARES)[1])
+    assert len(found) == 30 and all(found[name] == found[name.replace("dog", "cat")] for name in found)
 
 
 def test_exclude_takes_the_ids_of_images_and_of_items(tmp_path):

@@ -77,6 +77,7 @@ class BuiltDataset(RecordFiles):
     schema: Schema
     listed_shards: dict[str, _ListedShard]  # By their names.
     recipe: Mapping[str, Any]
+    is_rebuilt: bool = False  # From a built dataset, which may have had steps.
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
@@ -101,6 +102,7 @@ class BuiltDataset(RecordFiles):
         _refuse_missing_shards(built, listed)
         refuse_stale_boxes(request, dataset)
         reader = cls(request, built.shards, built.folder, output, dataset.schema, listed, dataset.recipe)
+        is_rebuilt = dataset.origin is not None and any(dataset.origin.sources)
         keeps_labels = request.label_field is None and request.label_separator is None
         classes = tuple(dataset.classes) if keeps_labels else None
         fields = [IMAGE, ID, Label.name, LABEL_NAME]
@@ -115,7 +117,7 @@ class BuiltDataset(RecordFiles):
             request = dataclasses.replace(request, multi_label=True)
         return Plan(
             f"shardwright dataset ({'TFRecords' if isinstance(output, TfRecordOutput) else output.name})",
-            dataclasses.replace(reader, request=request),
+            dataclasses.replace(reader, request=request, is_rebuilt=is_rebuilt),
             classes=classes or None,
             lists_all_classes=False,
             feature_settings={feature.name: feature.to_json() for feature in dataset.schema.spatial},
@@ -157,7 +159,7 @@ class BuiltDataset(RecordFiles):
             if isinstance(found, Sample):
                 annotations = tuple(one for one in found.annotations if one.feature.name not in listed.lacks)
                 found = found._replace(annotations=annotations, origin=origin)
-                if self.recipe.get("steps"):
+                if self.recipe.get("steps") or self.is_rebuilt:
                     found = found._replace(parent=Parent(parent_id(found.id)))
             yield found
 

@@ -37,7 +37,7 @@ from shardwright.transforms.shared.class_lists import dataset_feature
 from shardwright.transforms.shared.memory import read_each
 
 # Raise it when `_StoredItem` changes, or what an `Item` shows or does.
-_REVISION = 1
+_REVISION = 2
 
 
 class _StoredItem(NamedTuple):
@@ -61,6 +61,7 @@ class _Work:
         self.account = Account()
         self.items: list[_StoredItem] = []
         self.is_vouched_for = False
+        self.file_hash = ""
 
 
 def step_setting(census: Census, job: Job) -> StepSetting:
@@ -122,6 +123,7 @@ class SteppedImages(NamedTuple):
                 work.account.fault = MISSING_FILE
             else:
                 work.is_vouched_for = cache.is_vouched_for(work.sample.image, data)
+                work.file_hash = hashlib.sha256(data).hexdigest()[:16]
                 image = self.whole.image_of(work.sample, data)
                 yield first_item(Photo(work.sample, image, self.setting, work.account))
 
@@ -132,6 +134,7 @@ class SteppedImages(NamedTuple):
         facts = {
             "items": [item for item in work.items if not f"{item.id}#".startswith(rejected)],
             "rejects": account.rejects,
+            "file_hash": work.file_hash,
             "counts": [(account.dropped[i], account.made[i]) for i in range(len(self.steps))],
         }
         return CacheEntry(reason=account.fault) if account.fault else CacheEntry(facts=facts)
@@ -148,10 +151,11 @@ class SteppedImages(NamedTuple):
         done.preparation.steps = [step.plus(*counts) for step, counts in zip(steps, facts["counts"])]
         for item_id, reason in facts["rejects"]:
             done.rejects.append(Reject(sample.source + item_id.removeprefix(sample.id), reason))
+        parent = Parent((sample.parent or sample).id, file_hash=bytes.fromhex(facts["file_hash"]))
         for item in map(_StoredItem._make, facts["items"]):
             image = CacheHit(hit.pack, cache.parse_entry(item.image)) if item.image else whole
             assert image is not None
-            add_prepared(done, _sample_of(item, sample, hit.pack), image, self.whole.recipe)
+            add_prepared(done, _sample_of(item, sample, parent, hit.pack), image, self.whole.recipe)
 
 
 def _needs_whole_image(entry: CacheEntry) -> bool:
@@ -192,16 +196,12 @@ def _with_own_image(stored: _StoredItem, item: Item, writer: PackWriter) -> _Sto
     return stored._replace(window=(window.box, window.size_wh), pixels_hash=item._photo.pixels_hash)
 
 
-def _sample_of(item: _StoredItem, sample: Sample, pack: str) -> Sample:
+def _sample_of(item: _StoredItem, sample: Sample, parent: Parent, pack: str) -> Sample:
     """It has yet to be given its image."""
-    parent = sample.parent
     if item.window:
         box, (width, height) = item.window
-        parent = Parent(
-            (parent or sample).id, View(Box(*box), (width, height)), bytes.fromhex(item.pixels_hash)
-        )
-    elif item.id != sample.id:
-        parent = parent or Parent(sample.id)
+        window = View(Box(*box), (width, height))
+        parent = parent._replace(window=window, pixels_hash=bytes.fromhex(item.pixels_hash))
     values = dict(sample.annotations)
     if item.arrays:
         values[Arrays] = tuple(

@@ -142,6 +142,8 @@ def _ties_by_bucket(chunk: Chunk, census: Census, options: Options) -> Iterator[
         # Parts go by their whole image, or one blank tile in each would tie all images together.
         content = (sample.parent and sample.parent.pixels_hash) or sample.sha256
         ties = ties_of((sample.parent or sample).id, sample.source, content)
+        if sample.parent and sample.parent.file_hash:
+            ties.append(sample.parent.file_hash[:HASH_BYTES])
         if sample.parent and options.group_by and takes_part:  # A step may have given them several groups.
             ties.append(_own_key(sample))
         rows += [(tie, key, takes_part) for tie in ties]
