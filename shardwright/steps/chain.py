@@ -14,7 +14,7 @@ from shardwright.features.arrays import Arrays
 from shardwright.recipe.steps import PackedStep
 from shardwright.steps.base import Reject
 from shardwright.steps.item import Item
-from shardwright.steps.packing import described, ready
+from shardwright.steps.packing import USERS_ERRORS, described, ready
 from shardwright.steps.photo import Photo
 from shardwright.text import shorten
 
@@ -61,7 +61,7 @@ class _Link:
             # A copy each time, so that a second try sees no change that the first made to `meta`.
             outcomes = self._step.process([item.replace() for item in batch])
             outcomes = list(outcomes) if isinstance(outcomes, Iterable) else None
-        except Exception as error:
+        except USERS_ERRORS as error:
             if len(batch) == 1:
                 self._settle(error, batch[0])
                 return []
@@ -85,7 +85,7 @@ class _Link:
                 if made is not None:
                     yield self._checked(made, taken, item_id(taken.id, count))
                     count += 1
-        except Exception as error:
+        except USERS_ERRORS as error:
             self._settle(error, taken)
             return
         account = taken._photo.account
@@ -100,7 +100,7 @@ class _Link:
             self._fail(f"it gave an item made from {given.id}. Keep the results in the items' order", taken)
         return dataclasses.replace(given, id=new_id, meta=_as_strict_json(given.meta))
 
-    def _settle(self, error: Exception, item: Item) -> None:
+    def _settle(self, error: BaseException, item: Item) -> None:
         """Set the item aside, or fail the build."""
         if isinstance(error, Reject):
             reason = " ".join(str(error).split()) or "no reason given"
@@ -110,7 +110,7 @@ class _Link:
         elif not item._photo.account.fault:
             self._fail(described(error), item, error)
 
-    def _fail(self, what: str, item: Item, cause: Exception | None = None) -> NoReturn:
+    def _fail(self, what: str, item: Item, cause: BaseException | None = None) -> NoReturn:
         advice = "Mend the step, or have it raise shardwright.Reject to set such a sample aside."
         if "read-only" in what or isinstance(cause, dataclasses.FrozenInstanceError):
             advice = "An item never changes: work on a copy, and give item.replace(...)."

@@ -24,6 +24,7 @@ from shardwright.steps.fingerprint import fingerprint_of
 from shardwright.steps.ownership import OwnCode, is_own_file
 from shardwright.text import shorten
 
+USERS_ERRORS = (Exception, SystemExit)  # A script may call `sys.exit`, or parse arguments as it is imported.
 _ONE_SETUP_AT_A_TIME = threading.Lock()
 
 
@@ -70,7 +71,7 @@ def _set_up(packed: PackedStep) -> Step:
     try:
         made: Step = pickle.loads(pickled)
         made.setup()
-    except Exception as error:
+    except USERS_ERRORS as error:
         raise DataError(f"the step {packed.name} could not be set up: {described(error)}") from error
     return made
 
@@ -161,7 +162,7 @@ def _found_in(place: str, name: str) -> object:
     text = f"{place}:{name}"
     try:
         module = _run_file(Path(place).resolve()) if place.endswith(".py") else importlib.import_module(place)
-    except Exception as error:
+    except USERS_ERRORS as error:
         raise UsageError(f"--step {text}: {place} cannot be imported. {described(error)}") from error
     if not hasattr(module, name):
         steps = [key for key, value in vars(module).items() if isinstance(value, Step)]

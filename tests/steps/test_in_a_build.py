@@ -173,10 +173,12 @@ def test_like_does_not_run_steps_again_on_a_dataset_that_has_had_them(here):
         ("mine.py:sw", "is no step"),
         ("nowhere:cats", "No module named 'nowhere'"),
         ("broken.py:cats", "SyntaxError"),
+        ("script.py:cats", "cannot be imported. SystemExit"),
         ("locked.py:cats", "cannot be sent to the workers"),
     ],
 )
 def test_a_step_that_cannot_be_loaded_is_refused_before_any_work(here, step, words):
+    put(here / "script.py", "raise SystemExit(0)")
     put(here / "broken.py", "def cats(item:")
     put(here / "locked.py", "import threading\nLOCK = threading.Lock()\ncats = lambda item: LOCK and item")
     assert words in cli("build", "raw", "out", "--step", step, cwd=here, status=2).stderr

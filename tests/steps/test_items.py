@@ -167,6 +167,10 @@ def set_label(item):
     return item
 
 
+def leave(item):
+    raise SystemExit(3)
+
+
 def stop_iteration(item):
     return next(iter(()))
 
@@ -175,6 +179,7 @@ def stop_iteration(item):
     ("function", "words"),
     [
         (lambda item: 1 / 0, r"ZeroDivisionError: division by zero \(in <lambda>, line \d+\)"),
+        (leave, "SystemExit: 3"),
         (stop_iteration, "StopIteration"),
         (write_into_image, "work on a copy"),
         (write_into_boxes, "work on a copy"),
