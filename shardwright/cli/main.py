@@ -24,6 +24,7 @@ _COMMANDS = {
     "verify": "check that a dataset is whole",
     "report": "write a page on class balance, duplicates and leaks",
     "diff": "say what changed between two datasets",
+    "export": "write a dataset out as YOLO, COCO or class folders",
     "cache": "show the cache of prepared images, or prune it to a size",
     "clean": "delete the cache and unfinished work",
 }

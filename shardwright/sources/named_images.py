@@ -1,6 +1,7 @@
 """What the kinds whose annotation files name their images have in common."""
 
 import dataclasses
+import posixpath
 from collections.abc import Iterable, Iterator
 
 from shardwright.dataset.sample import Annotation, Note, Sample
@@ -79,13 +80,13 @@ def account_for_the_rest(
 
     def in_tree() -> Iterator[str]:
         for path in filter(None, map(tree.relative, named)):
-            annotated_tops.add(names.top_folder(path))
+            annotated_tops.add(_top_of(posixpath.dirname(path)))
             yield path
 
     used = locate.PathSet(in_tree())
     has_splits = any(map(meanings.split_of_folder, annotated_tops))
     for listing in tree.all_listings():
-        top = names.top_folder(listing.folder.path)
+        top = _top_of(listing.folder.path)
         split = meanings.split_of_folder(top) if has_splits else None
         holds_masks = _holds_masks(listing)
         paths = list(map(listing.folder.path_of, listing.files))
@@ -102,6 +103,12 @@ def account_for_the_rest(
                 yield sample
             else:
                 yield left_out_note(noun)
+
+
+def _top_of(folder: str) -> str:
+    """`val` of `val/a`, and of `images/val/a`."""
+    top, _, rest = folder.partition("/")
+    return names.top_folder(rest) if rest and meanings.role_of(top) is FolderRole.IMAGES else top
 
 
 def left_out_note(noun: str) -> Note:

@@ -27,7 +27,8 @@ BELOW = {
     "pipelines": ["transforms", "runners"],
     "reader": ["outputs"],
     "inspect": ["reader"],
-    "cli": ["pipelines", "inspect"],
+    "exports": ["inspect"],
+    "cli": ["pipelines", "exports"],
 }
 
 
