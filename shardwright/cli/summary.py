@@ -41,6 +41,8 @@ def annotation_facts(schema: Schema, class_counts: Mapping[str, Mapping[str, int
         parts = [classes]
         if feature is schema.class_feature:
             parts = [f"{sum(sum(counts.values()) for counts in class_counts.values()):,} in {classes}"]
+        if feature.has_corners:
+            parts.append("with rotated boxes")
         if feature.has_masks:
             parts.append("with instance masks")
         if feature.num_keypoints:

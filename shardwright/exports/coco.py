@@ -20,6 +20,8 @@ class CocoFiles(Layout):
     def __init__(self, dataset: Manifest, skips_crowds: bool) -> None:
         super().__init__(dataset, skips_crowds)
         self.feature = objects_of(dataset)
+        if self.feature.has_corners:
+            self.notes.append("COCO has no rotated boxes, so each is a polygon in the upright box around it")
         self._category_ids = _category_ids(self.feature)
         # pycocotools misses an annotation whose id is 0.
         self._image_ids, self._annotation_ids = itertools.count(1), itertools.count(1)
@@ -64,14 +66,14 @@ class CocoFiles(Layout):
     def _annotation(self, one: StoredObject, image_id: int) -> dict[str, Any]:
         left, top, right, bottom = one.box_xyxy
         annotation = {
-            **one.fields,
+            **_without_rotation(one.fields),
             "id": next(self._annotation_ids),
             "image_id": image_id,
             "category_id": self._category_ids[one.label],
             "bbox": [round(value, 4) for value in (left, top, right - left, bottom - top)],
             "area": one.area,
             "iscrowd": int(one.iscrowd),
-            "segmentation": one.mask,
+            "segmentation": one.mask or ([list(itertools.chain(*one.corners))] if one.corners else []),
         }
         if one.keypoints:
             annotation["keypoints"] = [value for x, y, seen in one.keypoints for value in (x, y, round(seen))]
@@ -97,3 +99,11 @@ def _category_ids(feature: Objects) -> list[int]:
     if len(ids) == len(feature.classes) and all(type(one) is int for one in ids) and ids == sorted(set(ids)):
         return ids
     return list(range(1, len(feature.classes) + 1))
+
+
+def _without_rotation(fields: dict[str, Any]) -> dict[str, Any]:
+    """CVAT's would turn the box a second time."""
+    attributes = fields.get("attributes")
+    if not isinstance(attributes, dict):
+        return fields
+    return {**fields, "attributes": {name: value for name, value in attributes.items() if name != "rotation"}}

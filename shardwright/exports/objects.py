@@ -17,6 +17,7 @@ class StoredObject(NamedTuple):
     area: float
     iscrowd: bool
     keypoints: list[list[float]]
+    corners: list[list[float]]
     mask: Any  # As COCO has it.
     fields: dict[str, Any]
 
@@ -41,6 +42,7 @@ def objects_in(sample: StoredSample, skips_crowds: bool) -> Iterator[StoredObjec
                 area=values[objects.AREA][i],
                 iscrowd=values[objects.ISCROWD][i],
                 keypoints=values[objects.KEYPOINTS][i] if objects.KEYPOINTS in values else [],
+                corners=values[objects.CORNERS][i] if objects.CORNERS in values else [],
                 mask=json.loads(values[objects.MASKS][i]) if objects.MASKS in values else [],
                 fields=json.loads(values[objects.FIELDS][i]) if objects.FIELDS in values else {},
             )

@@ -14,13 +14,14 @@ from shardwright.errors import UsageError, damage
 from shardwright.exports.coco import CocoFiles
 from shardwright.exports.folders import FoldersOfClasses
 from shardwright.exports.layout import Layout, StoredSample
-from shardwright.exports.yolo import YoloBoxes, YoloPolygons
+from shardwright.exports.yolo import YoloBoxes, YoloCorners, YoloPolygons
 from shardwright.inspect.catalog import Catalog, CatalogItem, IndexedShard, load_index, map_records
 from shardwright.outputs.base import FetchedRecord
 
 LAYOUTS: dict[str, type[Layout]] = {
     "yolo": YoloBoxes,
     "yolo-seg": YoloPolygons,
+    "yolo-obb": YoloCorners,
     "coco": CocoFiles,
     "folders": FoldersOfClasses,
 }

@@ -12,6 +12,7 @@ from shardwright.errors import UsageError
 from shardwright.exports.layout import Layout, StoredSample, refuse
 from shardwright.exports.objects import StoredObject, objects_in, objects_of
 from shardwright.features.objects import Objects
+from shardwright.features.spatial.corners import corners_of, within_unit_square
 
 _VALIDATION = ("val", "valid", "validation")
 _AS_BOXES_OR_COCO = "Give --as coco, or --as yolo for the boxes alone."
@@ -33,6 +34,8 @@ class YoloBoxes(Layout):
     def _check_details(self) -> None:
         if self.feature.has_masks:
             self.notes.append("instance masks were left out; --as yolo-seg and --as coco have them")
+        if self.feature.has_corners:
+            self.notes.append("rotated boxes became the upright ones around them; --as yolo-obb keeps them")
 
     def write_split(self, split: str, samples: Iterable[StoredSample], root: Path) -> None:
         labels = root / "labels" / split
@@ -93,25 +96,31 @@ class YoloPolygons(YoloBoxes):
             refuse(sample, "an object with no mask, where YOLO needs one for each", _AS_BOXES_OR_COCO)
         if isinstance(one.mask, dict):
             refuse(sample, "a mask of run lengths, where YOLO has only polygons", _AS_BOXES_OR_COCO)
-        parts = [_within_the_image(np.reshape(polygon, (-1, 2)) / sample.size_wh) for polygon in one.mask]
+        parts = [within_unit_square(np.reshape(polygon, (-1, 2)) / sample.size_wh) for polygon in one.mask]
         shown = [part for part in parts if len(part) >= 3]
         if len(shown) != 1:
             refuse(sample, f"a mask in {len(shown)} parts, where YOLO's has one", _AS_BOXES_OR_COCO)
         return shown[0].ravel()
 
 
-def _within_the_image(points: np.ndarray) -> np.ndarray:
-    """A polygon, cut along each edge of the square from 0 to 1. Moving its corners would change its shape."""
-    for axis in (0, 1):
-        for edge, inwards in ((0, 1), (1, -1)):
-            depths = (points[:, axis] - edge) * inwards
-            if (depths >= 0).all():
-                continue
-            kept = []
-            for i, (point, depth) in enumerate(zip(points, depths)):
-                if depths[i - 1] * depth < 0:
-                    kept.append(point + (points[i - 1] - point) * depth / (depth - depths[i - 1]))
-                if depth >= 0:
-                    kept.append(point)
-            points = np.reshape(kept, (-1, 2))
-    return points.clip(0, 1)
+class YoloCorners(YoloPolygons):
+    def _check_details(self) -> None:
+        if not self.feature.has_corners:
+            raise UsageError(
+                f"{self.dataset.name} has no rotated boxes. Give --as yolo for its upright ones."
+            )
+
+    def _numbers(self, one: StoredObject, sample: StoredSample) -> Iterable[float]:
+        corners = np.divide(one.corners, sample.size_wh)
+        if corners.min() >= 0 and corners.max() <= 1:
+            return corners.ravel()
+        # Ultralytics takes a file for corrupt if a corner lies outside its image.
+        return _rectangle_around(within_unit_square(corners), corners).clip(0, 1).ravel()
+
+
+def _rectangle_around(points: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """The least part of a rotated box that holds the points, with its sides still in their directions."""
+    sides = np.array([corners[1] - corners[0], corners[3] - corners[0]])
+    along = (points - corners[0]) @ np.linalg.pinv(sides)
+    [part] = corners_of(np.array([[*along.min(axis=0), *along.max(axis=0)]]))
+    return corners[0] + part @ sides

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -39,6 +39,7 @@ ISCROWD = "objects/iscrowd"
 AREA = "objects/area"
 IDS = "objects/id"
 KEYPOINTS = "objects/keypoints"
+CORNERS = "objects/corners"
 MASKS = "objects/segmentation"
 FIELDS = "objects/fields"
 _MASKS_HASH = "objects/segmentation_hash"
@@ -56,6 +57,14 @@ UNPAIRED_KEYPOINTS = (
 _ROOM_FOR_NAMES = 400
 _ROOM_FOR_AN_OBJECT = 160
 _ROOM_FOR_A_KEYPOINT = 50
+_ROOM_FOR_CORNERS = 140
+
+
+class _Traits(NamedTuple):
+    num_keypoints: int
+    has_masks: bool
+    has_fields: bool
+    has_corners: bool
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,7 @@ class IndexedObjects:
     iscrowd: list[bool]
     keypoints: list[list[list[float]]] | None
     masks_hash: str | None
+    corners: list[list[list[float]]] | None
 
 
 @dataclass(frozen=True)
@@ -92,6 +102,7 @@ class Objects(SpatialFeature, FeatureWithClasses):
     flip_indexes: tuple[int, ...] = ()
     has_masks: bool = False
     has_fields: bool = False
+    has_corners: bool = False
 
     @staticmethod
     def parse(raw: Iterable[ObjectRow], where: str) -> PackedObjects:
@@ -115,7 +126,7 @@ class Objects(SpatialFeature, FeatureWithClasses):
 
     @staticmethod
     def gaps(fitted: PackedObjects, traits: Collection[Any], split: str) -> Mapping[str, int]:
-        if not any(has_masks for _, has_masks, _ in traits):
+        if not any(trait.has_masks for trait in traits):
             return {}
         return {_NO_INSTANCE_MASK.format(split): fitting.count_without_mask(fitted)}
 
@@ -140,7 +151,7 @@ class Objects(SpatialFeature, FeatureWithClasses):
 
     @staticmethod
     def traits(value: PackedObjects) -> Iterable[Hashable]:
-        return [(value.num_keypoints, value.has_masks, value.has_fields)]
+        return [_Traits(value.num_keypoints, value.has_masks, value.has_fields, value.has_corners)]
 
     @staticmethod
     def blobs(value: PackedObjects) -> Sequence[Blob]:
@@ -157,6 +168,7 @@ class Objects(SpatialFeature, FeatureWithClasses):
             _ROOM_FOR_NAMES
             + size
             + len(value) * (_ROOM_FOR_AN_OBJECT + _ROOM_FOR_A_KEYPOINT * value.num_keypoints)
+            + len(value) * _ROOM_FOR_CORNERS * value.has_corners
         )
 
     @staticmethod
@@ -181,12 +193,13 @@ class Objects(SpatialFeature, FeatureWithClasses):
         if settings.get("is_numbered") and given_classes is None and all(map(str.isdecimal, classes)):
             source_ids = {str(number): number for number in range(max(map(int, classes), default=-1) + 1)}
             classes = tuple(source_ids)
-        num_keypoints = max((count for count, _, _ in traits), default=0)
+        num_keypoints = max((trait.num_keypoints for trait in traits), default=0)
         return cls(
             classes,
             source_ids=tuple(source_ids.get(name) for name in classes),
-            has_masks=any(has_masks for _, has_masks, _ in traits),
-            has_fields=any(has_fields for _, _, has_fields in traits),
+            has_masks=any(trait.has_masks for trait in traits),
+            has_fields=any(trait.has_fields for trait in traits),
+            has_corners=any(trait.has_corners for trait in traits),
             **(keypoint_settings(num_keypoints, settings) if num_keypoints else {}),
         )
 
@@ -203,6 +216,11 @@ class Objects(SpatialFeature, FeatureWithClasses):
                     f"cannot join datasets whose keypoints differ: {setting} is {values[0]} in one and "
                     f"{values[1]} in another. Read each with a loader of its own."
                 )
+        if any(feature.has_corners != self.has_corners for feature in others):
+            raise UsageError(
+                "cannot join datasets of which only some have rotated boxes. Build them into one, or read "
+                "each with a loader of its own."
+            )
         has_masks = any(feature.has_masks for feature in (self, *others))
         return dataclasses.replace(super().joined_with(others), has_masks=has_masks)
 
@@ -234,6 +252,8 @@ class Objects(SpatialFeature, FeatureWithClasses):
         ]
         if self.num_keypoints:
             columns.append(Column(KEYPOINTS, ColumnType.FLOAT, (self.num_keypoints, 3), ragged=True))
+        if self.has_corners:
+            columns.append(Column(CORNERS, ColumnType.FLOAT, (4, 2), ragged=True))
         if self.has_masks:
             columns.append(Column(MASKS, ColumnType.JSON, ragged=True, in_index=False))
         if self.has_fields:
@@ -260,6 +280,8 @@ class Objects(SpatialFeature, FeatureWithClasses):
             if value.view:
                 keypoints = swap_sides(keypoints, value.view, self.flip_indexes)
             stored[KEYPOINTS] = _as_float32(keypoints)
+        if self.has_corners:
+            stored[CORNERS] = _as_float32(value.corners)
 
         texts = DetailTexts([_NO_MASK] * len(value), ["{}"] * len(value))
         if details := value.details if isinstance(value.details, bytes) else contents[0]:
@@ -283,6 +305,7 @@ class Objects(SpatialFeature, FeatureWithClasses):
                 id=stored[IDS][i] if stored[IDS][i] >= 0 else None,
                 area=stored[AREA][i],
                 fields=json.loads(stored[FIELDS][i]) if self.has_fields else None,
+                corners=np.ravel(stored[CORNERS][i]).tolist() if self.has_corners else None,
             )
             rows.append(row)
         return pack_objects(rows, "the stored sample")
@@ -296,7 +319,14 @@ class Objects(SpatialFeature, FeatureWithClasses):
     def from_index(self, indexed: Values) -> IndexedObjects:
         classes = [self.classes[label] for label in indexed[LABELS]]
         keypoints = indexed.get(KEYPOINTS) or None
-        return IndexedObjects(classes, indexed[BOXES], indexed[ISCROWD], keypoints, indexed.get(_MASKS_HASH))
+        return IndexedObjects(
+            classes,
+            indexed[BOXES],
+            indexed[ISCROWD],
+            keypoints,
+            indexed.get(_MASKS_HASH),
+            indexed.get(CORNERS) or None,
+        )
 
     def to_fields(self, stored: Values) -> dict[str, Any]:
         return {self.name: self._arrays(stored)}
@@ -327,7 +357,8 @@ class Objects(SpatialFeature, FeatureWithClasses):
 
         Returns:
             `boxes` float32 (N, 4) as xyxy, `labels` int64, `iscrowd` bool, `keypoints` float32 (N, K, 3) if
-            the dataset has any, and if asked for, `masks` uint8 (N, H, W) and `has_mask` bool. A crop drops
+            the dataset has any, `corners` float32 (N, 4, 2) likewise,
+            and if asked for, `masks` uint8 (N, H, W) and `has_mask` bool. A crop drops
             whole rows.
 
         Example:
@@ -352,7 +383,10 @@ class Objects(SpatialFeature, FeatureWithClasses):
         labels = objects["labels"].tolist()
         for mask, label in zip(objects.get("masks", ()), labels):
             canvas.tint(mask > 0, label)
-        for box, label in zip(objects["boxes"].tolist(), labels):
+        shapes = objects["corners"] if self.has_corners else ()
+        for corners, label in zip(shapes, labels):
+            canvas.outline(corners.tolist(), label, self.classes[label])
+        for box, label in zip(() if self.has_corners else objects["boxes"].tolist(), labels):
             canvas.box(box, label, self.classes[label])
         for keypoints, label in zip(objects.get("keypoints", ()), labels):
             shown = {i: (x, y) for i, (x, y, visibility) in enumerate(keypoints.tolist()) if visibility > 0}
@@ -370,6 +404,8 @@ class Objects(SpatialFeature, FeatureWithClasses):
         }
         if self.num_keypoints:
             objects["keypoints"] = np.array(stored[KEYPOINTS], np.float32).reshape(-1, self.num_keypoints, 3)
+        if self.has_corners:
+            objects["corners"] = np.array(stored[CORNERS], np.float32).reshape(-1, 4, 2)
         return objects
 
 

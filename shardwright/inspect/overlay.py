@@ -48,6 +48,12 @@ class PictureCanvas:
         self._pen.rectangle(corners, outline=class_colour(colour), width=self._thickness)
         self._names.append((left, top - _TAG_HEIGHT, colour, name))
 
+    def outline(self, points_xy: Sequence[Sequence[float]], colour: int, name: str) -> None:
+        points = [(x, y) for x, y in points_xy]
+        self._pen.line([*points, points[0]], class_colour(colour), self._thickness)
+        left, top = min(points, key=lambda point: point[1])
+        self._names.append((left, top - _TAG_HEIGHT, colour, name))
+
     def tint(self, region: np.ndarray, colour: int, name: str = "") -> None:
         self._picture.paste(class_colour(colour), mask=Image.fromarray(region.astype(np.uint8) * _TINT))
         if name:

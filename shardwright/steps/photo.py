@@ -147,7 +147,7 @@ def seen_by_steps(sample: Sample, setting: StepSetting) -> tuple[Any, ...]:
         bare = dataclasses.replace(objects, rows=table.tobytes(), details=b"", declared_in="")
         feature = _with_classes(setting.objects, objects.classes)
         seen += [bare, [feature.class_indexes[name] for name in objects.classes], setting.annotations_on]
-        seen += [feature.has_masks, feature.num_keypoints, feature.flip_indexes]
+        seen += [feature.has_masks, feature.has_corners, feature.num_keypoints, feature.flip_indexes]
     if (mask := values.get(Segmentation)) is not None:
         mask = _as_file(mask)
         if isinstance(mask.file, Blob) and mask.file.stamp:

@@ -91,6 +91,26 @@ def yolo(root):
     return [PNG]
 
 
+def with_rows(root, image_folder, label_folder, row):
+    images = [encoded(picture(number)) for number in range(3)]
+    for number, image in enumerate(images):
+        put(root / image_folder / f"{number}.jpg", image)
+        put(root / label_folder / f"{number}.txt", row)
+    return images
+
+
+def dota(root):
+    return with_rows(root, "train/images", "train/labelTxt", "gsd:0.1\n8 12 40 12 40 36 8 36 ship 0")
+
+
+def kitti(root):
+    return with_rows(root, "training/image_2", "training/label_2", "Car 0 0 -1 8 12 40 36 1 1 3 2 1 20 -1")
+
+
+def visdrone(root):
+    return with_rows(root, "images", "annotations", "8,12,32,24,1,4,0,0")
+
+
 def voc(root):
     put(root / "JPEGImages/1.png", PNG)
     put(root / "Annotations/1.xml", "<annotation><filename>1.png</filename></annotation>")
@@ -123,6 +143,9 @@ EXAMPLES = {
         coco,
         labelme,
         yolo,
+        dota,
+        kitti,
+        visdrone,
         voc,
         masks,
         tfrecords,

@@ -50,22 +50,6 @@ def png(pixels):
 
 DEPTH = png(np.full((48, 64), 3000, np.uint16))
 UNREAD = {
-    "KITTI": (
-        each("training/image_2/{}.png")
-        | each(
-            "training/label_2/{}.txt", "Car 0.00 0 -1.2 8.00 12.00 40.00 36.00 1.5 1.6 3.9 2.0 1.5 20.0 -1.1"
-        ),
-        "label_2/0.txt",
-    ),
-    "VisDrone": (
-        each("X-DET-train/images/{}.jpg") | each("X-DET-train/annotations/{}.txt", "8,12,32,24,1,4,0,0"),
-        "annotations/0.txt",
-    ),
-    "DOTA": (
-        each("train/images/{}.png")
-        | each("train/labelTxt/{}.txt", "imagesource:GoogleEarth\ngsd:0.1\n8 12 40 12 40 36 8 36 ship 0"),
-        "labelTxt/0.txt",
-    ),
     "WIDER": (
         each("WIDER_train/images/0--Fair/0_Fair_{}.jpg")
         | each("WIDER_train/images/1--Band/1_Band_{}.jpg")

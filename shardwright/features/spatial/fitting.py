@@ -16,6 +16,7 @@ from shardwright.features.spatial.moving import (
     draw_masks,
     fit_to_masks,
     move_boxes,
+    move_corners,
     move_keypoints,
 )
 from shardwright.features.spatial.packed import PackedObjects, place_of
@@ -54,6 +55,9 @@ def follow_view(value: PackedObjects, view: View, is_on_upright_original: bool =
         raise ValueError("objects follow one view: join the steps first")
     table = value.table.copy()
     boxes, is_kept = move_boxes(table["box"], view)
+    if value.has_corners:
+        table["corners"], are_shown = move_corners(value.corners, view)
+        is_kept &= are_shown
     # The area changes as the box's does. For a resize that is exact, and for a cut it is an estimate.
     table["area"] *= box_areas(boxes) / np.maximum(box_areas(table["box"]), np.finfo(np.float32).tiny)
     table["box"] = boxes
@@ -133,6 +137,7 @@ def _clipped(value: PackedObjects, size_wh: SizeWH, warnings: Counter[str]) -> P
     if value.relative:
         table["box"] *= limits
         table["polygon_box"] *= limits
+        table["corners"] *= size_wh
         table["area"] *= width * height
 
     boxes = table["box"].clip(0, limits)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardwright.features.spatial.corners import shares_within
 from shardwright.features.spatial.rle import MaskEdges
 from shardwright.geometry import MIRROR, View
 
@@ -28,6 +29,11 @@ def move_boxes(boxes_xyxy: np.ndarray, view: View) -> MovedBoxes:
     is_cut = corners[:, 1] - corners[:, 0] > sides + _ROUNDING
     is_kept = (sides >= np.where(is_cut, _LEAST_SIDE_AFTER_A_CUT, _LEAST_SIDE)).all(axis=1)
     return MovedBoxes(clipped.reshape(-1, 4), is_kept)
+
+
+def move_corners(corners: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
+    """(N, 4, 2) under the view, and whether any of each is left. A crop may show its box and not it."""
+    return view.map_points(corners), shares_within(corners, view.box) > 0
 
 
 def fit_to_masks(boxes_xyxy: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -165,6 +171,10 @@ def move_objects(
     moved = dict(objects)
     if "masks" in objects:
         moved["masks"] = move_mask(objects["masks"], view, fill=0)
+    if "corners" in objects:
+        corners, are_shown = move_corners(objects["corners"], view)
+        moved["corners"] = corners.astype(np.float32, order="C")
+        is_kept &= are_shown
     if "keypoints" in objects:
         keypoints = swap_sides(move_keypoints(objects["keypoints"], view), view, flip_indexes)
         moved["keypoints"] = keypoints.astype(np.float32, order="C")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from shardwright.features.spatial.corners import corners_of
 from shardwright.features.spatial.frames import DrawnOn
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.geometry import SizeWH, View
@@ -22,6 +23,7 @@ ROW_TYPE = np.dtype(
         ("position", "<i4"),  # Among the image's objects in the source, and so in the details.
         ("line", "<i4"),  # In the source's file, or 0.
         ("polygon_box", "<f4", 4),  # Around its mask, or zeros where it has none.
+        ("corners", "<f4", (4, 2)),  # Of a rotated box, or zeros.
     ]
 )
 
@@ -38,6 +40,7 @@ class PackedObjects:
     details_hash: bytes = b""
     has_masks: bool = False
     has_fields: bool = False
+    has_corners: bool = False
     rle_wh: SizeWH | None = None  # The size that its RLE masks state, if it has any.
 
     # What the source says of the coordinates.
@@ -64,6 +67,14 @@ class PackedObjects:
         return self.table["box"].tolist()
 
     @property
+    def corners(self) -> np.ndarray:
+        """(N, 4, 2). An object that is not rotated has its box's."""
+        table = self.table
+        return np.where(
+            table["corners"].any(axis=(1, 2), keepdims=True), table["corners"], corners_of(table["box"])
+        )
+
+    @property
     def keypoint_array(self) -> np.ndarray:
         return np.frombuffer(self.keypoints).reshape(len(self), self.num_keypoints, 3)
 
@@ -82,7 +93,9 @@ class PackedObjects:
 def join_boxes(values: Sequence[PackedObjects]) -> PackedObjects | None:
     """The objects of several rows about one image. None unless they are plain boxes in one frame."""
     stated_sizes = {value.stated_wh for value in values if value.stated_wh}
-    if len(stated_sizes) > 1 or any(value.details or value.keypoints for value in values):
+    if len(stated_sizes) > 1 or any(
+        value.details or value.keypoints or value.has_corners for value in values
+    ):
         return None
     table = np.concatenate([value.table for value in values])
     table["position"] = np.arange(len(table))

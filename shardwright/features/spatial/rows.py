@@ -22,8 +22,9 @@ from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.geometry import SizeWH
 from shardwright.text import shorten
 
-_ROW = struct.Struct("<4ddq?ii4f")  # As packed.ROW_TYPE.
+_ROW = struct.Struct("<4ddq?ii4f8f")  # As packed.ROW_TYPE.
 _NO_BOX = (0.0, 0.0, 0.0, 0.0)
+_NO_CORNERS = (0.0,) * 8
 _LARGEST = 1e12  # Past any image, and its square still fits 32 bits.
 _LEAST_POLYGON = 6  # Numbers.
 _MOST_KEYPOINTS = 1000
@@ -41,6 +42,7 @@ class ObjectRow(NamedTuple):
     area: float | None = None  # In the square of the coordinates' unit. None takes the box's.
     fields: Mapping[str, Any] | None = None  # Whatever else the source says of it, as JSON's types.
     line: int = 0  # In its file. Messages name it, or else the id.
+    corners: Sequence[float] | None = None  # Of a rotated box, flat. They take the place of `box_xyxy`.
 
 
 class _CheckedRow(NamedTuple):
@@ -49,6 +51,7 @@ class _CheckedRow(NamedTuple):
     keypoints: list[float]
     details: ObjectDetails
     num_short_polygons: int
+    has_corners: bool
 
 
 def pack_objects(
@@ -100,6 +103,7 @@ def pack_objects(
         details_hash=hashlib.sha256(details).digest()[:16] if details else b"",
         has_masks=has_masks,
         has_fields=has_fields,
+        has_corners=any(row.has_corners for row in checked),
         rle_wh=rle_wh,
         stated_wh=stated_wh,
         relative=relative,
@@ -113,7 +117,8 @@ def _check(row: ObjectRow, position: int) -> _CheckedRow:
     """A `ValueError` says what is wrong."""
     mask: Rle | list[list[float]]
     mask_box: Sequence[float] = _NO_BOX
-    box = row.box_xyxy
+    corners = _NO_CORNERS if row.corners is None else _numbers(row.corners, "the rotated box")
+    box = row.box_xyxy if row.corners is None else _box_around(list(corners))
     num_short_polygons = 0
     if isinstance(row.mask, dict):
         mask = checked_rle(row.mask)
@@ -143,9 +148,13 @@ def _check(row: ObjectRow, position: int) -> _CheckedRow:
     if row.id is not None and not has_plain_id:
         fields["id"] = row.id
     number = row.id if has_plain_id else NO_ID
-    packed = _ROW.pack(left, top, right, bottom, area, number, row.iscrowd, position, row.line, *mask_box)
+    packed = _ROW.pack(
+        left, top, right, bottom, area, number, row.iscrowd, position, row.line, *mask_box, *corners
+    )
     details = ObjectDetails(mask, _fields_text(fields) if fields else "")
-    return _CheckedRow(_class_name(row.name), packed, keypoints, details, num_short_polygons)
+    return _CheckedRow(
+        _class_name(row.name), packed, keypoints, details, num_short_polygons, row.corners is not None
+    )
 
 
 def _class_name(raw: Any) -> str:

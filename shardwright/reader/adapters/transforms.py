@@ -183,6 +183,13 @@ def _moved_objects(found: dict[str, Any], result: Transformed) -> dict[str, Any]
             "this transform moves the image, and keypoints cannot follow it. Use a Compose of Albumentations "
             'with keypoint_params=A.KeypointParams("xy"), or move them with resize(), crop() and flip().'
         )
+    if "corners" in found and (
+        result.is_mirrored or not np.allclose(moved["boxes"], kept["boxes"], atol=0.01)
+    ):
+        raise UsageError(
+            "this transform moves the image, and rotated boxes cannot follow it. Move them with resize(), "
+            "crop() and flip(), or take `corners` out of the objects in a map()."
+        )
     if MASKS not in found:
         return moved
 

@@ -20,7 +20,7 @@ from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.limits import MAX_CLASSES
 from shardwright.sources.coco.files import CocoContent, CocoFile, id_key
 from shardwright.sources.coco.groups import Mention
-from shardwright.sources.fields.boxes import around_turned
+from shardwright.sources.fields.boxes import turned_corners
 from shardwright.sources.plan import Fact
 from shardwright.text import shorten
 
@@ -237,11 +237,11 @@ class ImageReader:
         if not _USED_OF_AN_OBJECT.issuperset(annotation):
             fields = {field: value for field, value in annotation.items() if field not in _USED_OF_AN_OBJECT}
         box = _box(get("bbox"), has_shape=bool(mask or keypoints))
-        if box and fields and not mask and (degrees := _rotation(fields)):
-            box = around_turned(box, degrees)
+        degrees = _rotation(fields) if fields and not mask else None
         return ObjectRow(
             name=category.name,
             box_xyxy=box,
+            corners=turned_corners(box, degrees) if box and degrees else None,
             iscrowd=_CROWD_VALUES[crowd],
             keypoints=keypoints,
             mask=mask,

@@ -73,20 +73,19 @@ def to_xyxy(numbers: Sequence[float], box_format: str) -> list[float]:
     return [x, y, x + width, y + height]
 
 
-def around_turned(box_xyxy: Sequence[float], degrees: Any) -> tuple[float, float, float, float]:
-    """The upright box around one that CVAT turned about its centre. Raises ValueError."""
+def turned_corners(box_xyxy: Sequence[float], degrees: Any) -> list[float] | None:
+    """Those of a box that CVAT turned clockwise about its centre, or None for no turn. Raises ValueError."""
     try:
         angle = math.radians(float(degrees))
-        cosine, sine = abs(math.cos(angle)), abs(math.sin(angle))
+        cosine, sine = math.cos(angle), math.sin(angle)
     except (TypeError, ValueError):
         raise ValueError(f"the rotation is {shorten(repr(degrees))}, where degrees should be") from None
     left, top, right, bottom = box_xyxy
-    width, height = right - left, bottom - top
     x, y = (left + right) / 2, (top + bottom) / 2
+    offsets = [(left - x, top - y), (right - x, top - y), (right - x, bottom - y), (left - x, bottom - y)]
+    points = [(x + dx * cosine - dy * sine, y + dx * sine + dy * cosine) for dx, dy in offsets]
     # Sines differ between machines in their last digits, which must not reach the digest.
-    reach_x = round((width * cosine + height * sine) / 2, 3)
-    reach_y = round((width * sine + height * cosine) / 2, 3)
-    return x - reach_x, y - reach_y, x + reach_x, y + reach_y
+    return [round(number, 3) for point in points for number in point] if angle else None
 
 
 def possible_formats(boxes: Sequence[Any]) -> list[str]:

@@ -17,7 +17,8 @@ from shardwright.text import printable
 
 # Names that would say too little to keep a folder from being a class, and enough once files pair up.
 _MORE_ANNOTATION_FOLDERS = re.compile(
-    r"segs?|ann([_ -]?dir)?|xmls?|(semantic|binary|label|seg)[_ -]?masks", re.IGNORECASE
+    r"segs?|ann([_ -]?dir)?|xmls?|label[_ -]?txt(-v[0-9.]+)?|(semantic|binary|label|seg)[_ -]?masks",
+    re.IGNORECASE,
 )
 StemRule = Callable[[str], str]
 """From a file's stem to the part of it that an image and its annotation share."""

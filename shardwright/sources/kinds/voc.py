@@ -16,7 +16,7 @@ from shardwright.features.spatial.rows import ObjectRow, pack_objects
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.geometry import SizeWH
 from shardwright.images.recipe import BadImage
-from shardwright.sources.fields.boxes import around_turned
+from shardwright.sources.fields.boxes import turned_corners
 from shardwright.sources.files import locate, names
 from shardwright.sources.files.pairs import TreeFile
 from shardwright.sources.files.survey import Survey
@@ -186,7 +186,7 @@ def _with_rotation(row: ObjectRow, element: Element) -> ObjectRow:
     degrees = element.findtext("attributes/attribute[name='rotation']/value", "").strip()
     if not row.box_xyxy or degrees in ("", "0", "0.0"):
         return row
-    return row._replace(box_xyxy=around_turned(row.box_xyxy, degrees))
+    return row._replace(corners=turned_corners(row.box_xyxy, degrees))
 
 
 def _only(parent: Element, tag: str) -> Element:

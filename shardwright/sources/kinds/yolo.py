@@ -1,54 +1,44 @@
 """YOLO: a text file for each image, with a row for each object, and perhaps a `data.yaml`."""
 
 import dataclasses
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shardwright.dataset.sample import Note
 from shardwright.errors import DataError
 from shardwright.features.objects import Objects
-from shardwright.features.spatial.packed import PackedObjects
-from shardwright.features.spatial.rows import pack_objects
-from shardwright.features.spatial.spool import AnnotationSpool
-from shardwright.sources.files import text
+from shardwright.features.spatial.rows import ObjectRow
 from shardwright.sources.files.survey import SourceForm, Survey
 from shardwright.sources.paired import evidence, yolo_config
-from shardwright.sources.paired.evidence import ObjectEvidence, ObjectFormat, refuse_objects_in_class_folders
+from shardwright.sources.paired.evidence import ObjectEvidence, refuse_objects_in_class_folders
+from shardwright.sources.paired.row_format import RowFormat
 from shardwright.sources.paired.source import PairedKind
 from shardwright.sources.paired.splits import SplitPart
 from shardwright.sources.paired.yolo_config import YoloConfig
 from shardwright.sources.parse import yolo_rows
 from shardwright.sources.parse.yolo_rows import KeypointShape, YoloClasses
-from shardwright.sources.plan import Claim, Fact, Plan, Rank, counted
+from shardwright.sources.plan import Claim, Fact, Plan, Rank
 from shardwright.sources.request import BACKGROUND, build_command, choices
 from shardwright.text import printable
 
-_REPEATED_ROW = counted("rows repeat another of their label file, and were dropped")
-
 
 @dataclass(frozen=True)
-class YoloFormat(ObjectFormat):
-    extension = "txt"
+class YoloFormat(RowFormat):
     usual_folder = "labels"
-    noun = "label file"
+    is_relative = True
 
     classes: YoloClasses | None = None
     keypoints: KeypointShape | None = None
+    has_corners: bool = False
+
+    def read_row(self, line: str) -> ObjectRow:
+        return yolo_rows.yolo_row(line, self.classes, self.keypoints, self.has_corners)
 
     def may_be_file(self, path: str) -> bool:
         return super().may_be_file(path) and not yolo_config.is_class_list(path)
 
     def recognises(self, data: bytes) -> bool:
         return yolo_rows.looks_like_yolo(data)
-
-    def parse(self, data: bytes, name: str, spool: AnnotationSpool | None = None) -> PackedObjects:
-        rows = yolo_rows.parse_rows(text.decode_loosely(data), name, self.classes, self.keypoints)
-        return pack_objects(rows, name, relative=True, spool=spool)
-
-    def notes(self, data: bytes, objects: PackedObjects) -> Iterable[Note]:
-        num_rows = sum(1 for _ in yolo_rows.filled_lines(text.decode_loosely(data)))
-        return [_REPEATED_ROW] * (num_rows - len(objects.classes))
 
 
 class YoloFindings(NamedTuple):
@@ -121,7 +111,11 @@ class Yolo(PairedKind):
         found = [item for each in configs for item in yolo_config.split_parts(each, survey.tree)]
         notes += [item for item in found if isinstance(item, Note)]
         parts = [item for item in found if isinstance(item, SplitPart)]
-        object_format = YoloFormat(classes, keypoints)
+        if has_corners := not keypoints and yolo_rows.are_rotated_boxes(rows.recognised.values()):
+            notes.append(
+                Fact("labels", "each row has four corners, and is a rotated box as well as a polygon")
+            )
+        object_format = YoloFormat(classes, keypoints, has_corners)
         plan = cls.plan_as("YOLO", survey, object_format, None, parts, notes, unannotated=BACKGROUND)
         return dataclasses.replace(plan, feature_settings={Objects.name: _settings(classes, config)})
 

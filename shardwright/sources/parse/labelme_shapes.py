@@ -22,8 +22,8 @@ POINTS_ALONE = "object"
 """The class of an object that has only points."""
 
 _NO_CLASS = "__ignore__"
-_POLYGONS = ("polygon", "rotation", "oriented_rectangle")
-_AREAS = (*_POLYGONS, "rectangle", "circle", "mask")
+_ROTATED = ("rotation", "oriented_rectangle")
+_AREAS = (*_ROTATED, "polygon", "rectangle", "circle", "mask")
 _POINT_COUNTS = {"rectangle": (2, 4), "circle": (2,), "mask": (2,), "point": (1,)}
 _KEPT_FIELDS = ("group_id", "description", "flags", "score", "difficult", "attributes")
 _CIRCLE_CORNERS = 64
@@ -112,6 +112,8 @@ def _object_of(shapes: list[Shape], size_wh: SizeWH | None) -> ObjectRow:
     fields = {name: first.raw[name] for name in _KEPT_FIELDS if first.raw.get(name) not in (None, "", {})}
     if len(shapes) == 1 and first.type == "rectangle":
         return ObjectRow(first.label, _box_around(first.points), fields=fields)
+    if len(shapes) == 1 and first.type in _ROTATED and len(first.points) == 4:
+        return ObjectRow(first.label, mask=[_outline(first)], corners=_outline(first), fields=fields)
     polygons = [_outline(shape) for shape in shapes if shape.type != "mask"]
     painted = [shape for shape in shapes if shape.type == "mask"]
     return ObjectRow(

@@ -1,20 +1,19 @@
 """YOLO's label files: a row for each object, with its class and a box, a polygon, or a box and keypoints."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from shardwright.errors import BadAnnotation
 from shardwright.features.spatial.rows import ObjectRow
 from shardwright.sources.files import text
+from shardwright.sources.parse.text_rows import filled_lines
 from shardwright.text import shorten
 
 _BOX = 4  # Numbers: the centre, the width and the height.
+_CORNERS = 8
 _VISIBLE = 2
 _SLACK = 0.01
 _LARGEST_FRACTION = 2
 _MOST_UNNAMED_CLASSES = 10_000
-_LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 class KeypointShape(NamedTuple):
@@ -29,24 +28,18 @@ class YoloClasses(NamedTuple):
     named_in: str  # The file, for messages.
 
 
-def parse_rows(
-    content: str, name: str, classes: YoloClasses | None, keypoints: KeypointShape | None
-) -> list[ObjectRow]:
-    """A file's objects, in fractions of the image's sides. Raises `BadAnnotation`.
+def yolo_row(
+    line: str, classes: YoloClasses | None, keypoints: KeypointShape | None, has_corners: bool
+) -> ObjectRow:
+    """In fractions of the image's sides. With no `classes`, it is named by its number."""
+    class_id, *numbers = _numbers(line)
+    corners = numbers if has_corners and len(numbers) == _CORNERS else None
+    return _shape_of(numbers, keypoints)._replace(name=_class_name(class_id, classes), corners=corners)
 
-    With no `classes`, each is named by its number. A row that comes twice is one object.
-    """
-    rows: dict[tuple[float, ...], ObjectRow] = {}
-    for line_number, line in filled_lines(content):
-        try:
-            class_id, *numbers = _numbers(line)
-            row = _shape_of(numbers, keypoints)._replace(
-                name=_class_name(class_id, classes), line=line_number
-            )
-        except ValueError as error:
-            raise BadAnnotation(f"{name}, line {line_number}: {error}") from error
-        rows.setdefault((class_id, *numbers), row)
-    return list(rows.values())
+
+def are_rotated_boxes(files: Iterable[bytes]) -> bool:
+    """YOLO-OBB's rows are polygons of four corners, and nothing else tells them."""
+    return {len(row) for data in files for row in _numeric_rows(data)} == {1 + _CORNERS}
 
 
 def looks_like_yolo(data: bytes) -> bool:
@@ -82,12 +75,6 @@ def may_be_points_in_boxes(files: Iterable[bytes]) -> bool:
         for row in rows
         for x, y in zip(row[_BOX::2], row[_BOX + 1 :: 2])
     )
-
-
-def filled_lines(content: str) -> Iterator[tuple[int, str]]:
-    for line_number, line in enumerate(_LINE_END.split(content), 1):
-        if line := line.strip("\ufeff").strip():
-            yield line_number, line
 
 
 def _numeric_rows(data: bytes) -> Iterator[list[float]]:
