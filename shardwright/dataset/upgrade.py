@@ -20,6 +20,8 @@ _UNSTATED: dict[str, Any] = {
     "rename": {},
     "only_classes": [],
     "steps": [],
+    **dict.fromkeys(("tile", "overlap", "min_visible", "min_box", "group_pattern")),
+    "resplit": False,
 }
 
 

@@ -138,12 +138,7 @@ class Objects(SpatialFeature, FeatureWithClasses):
     def with_classes_changed(value: PackedObjects, changes: ClassChanges) -> PackedObjects:
         names = [changes.new_name(name) for name in value.classes]
         is_kept = np.array([name is not None for name in names], bool)
-        return dataclasses.replace(
-            value,
-            classes=tuple(name for name in names if name is not None),
-            rows=value.table[is_kept].tobytes(),
-            keypoints=value.keypoint_array[is_kept].tobytes(),
-        )
+        return dataclasses.replace(value.subset(is_kept), classes=tuple(filter(None, names)))
 
     @staticmethod
     def tally(value: PackedObjects | IndexedObjects) -> Iterable[str]:

@@ -1,5 +1,6 @@
 """A build's arguments, made absolute and checked before any source is opened."""
 
+import dataclasses
 import itertools
 import os
 import shlex
@@ -14,6 +15,9 @@ from shardwright.recipe.earlier import EARLIER_VERSION
 from shardwright.recipe.fixes import FIX_OPTIONS
 from shardwright.recipe.options import OPTIONS, SOURCE_OPTIONS, Options, parse_options
 from shardwright.text import printable
+
+# The options that a built dataset, as SOURCE, must not go through a second time.
+_DONE_ONCE = (("steps",), ("tile", "overlap", "min_visible"), ("resplit",))
 
 PathLike = str | os.PathLike[str]
 
@@ -43,7 +47,7 @@ def resolve(source: PathLike | Sequence[PathLike], out: PathLike, given: dict[st
         given["steps"] = _packed_steps(given["steps"], recipes)
     given = places.in_source(given, sources[0])
     lines = {name: given.pop(name) for name in list(given) if OPTIONS[name].is_given_lines(given[name])}
-    options = parse_options(sources[0], given)
+    options = _with_built_in_steps(parse_options(sources[0], given))
     sources = [
         _highest_version(path) if path == storage.join(out, options.name) else path for path in sources
     ]
@@ -61,6 +65,16 @@ def _packed_steps(given: Any, recipes: Mapping[str, Mapping[str, Any]]) -> tuple
     for where, recipe in {**recipes, "steps=": {"steps": given}}.items():
         steps.check_given_again(steps.recorded_in(recipe.get("steps")), packed, where)
     return packed
+
+
+def _with_built_in_steps(options: Options) -> Options:
+    if options.tile is None:
+        return options
+    from shardwright.steps.packing import pack
+    from shardwright.steps.tiles import Tiles
+
+    tiles = pack(Tiles(options.tile, options.overlap or 0))._replace(name=OPTIONS["tile"].flag)
+    return dataclasses.replace(options, steps=(*options.steps, tiles))
 
 
 def _read_config(path: str) -> dict[str, Any]:
@@ -84,8 +98,9 @@ def _taken_from(liked: manifest.Manifest, sources: Sequence[str]) -> dict[str, A
     built = list(map(_built_at, sources))
     if liked.origin and record.knows_raw_data(liked) and all(built):
         not_taken |= liked.origin.options.keys() & SOURCE_OPTIONS.keys()  # They have done their work.
-    if all(source and source.recipe["steps"] == liked.recipe["steps"] for source in built):
-        not_taken.add("steps")
+    for names in _DONE_ONCE:
+        if all(source and source.recipe[name] == liked.recipe[name] for source in built for name in names):
+            not_taken.update(names)
     return {name: value for name, value in record.keywords_of(liked).items() if name not in not_taken}
 
 

@@ -73,7 +73,7 @@ def start_job(
         protect_sources(sources, out, options)
         relatives = find_relatives(out, options)
         if relatives.previous:
-            options = with_splits_of(relatives.previous.manifest, options)
+            options = with_splits_of(relatives.previous.manifest, options, found.is_built)
         earlier = earlier_version(relatives, options)
         if earlier:
             earlier = dataclasses.replace(earlier, fixes=with_stored_ids(earlier.fixes, sources))

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import shlex
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -124,14 +125,18 @@ def _first_sound(dataset_folder: str, versions: list[str]) -> StoredVersion | No
     return None
 
 
-def with_splits_of(previous: Manifest, options: Options) -> Options:
+def with_splits_of(previous: Manifest, options: Options, is_built: bool) -> Options:
     """The options, with the previous version's way to divide `train` where they give none."""
-    group_by = options.group_by or previous.recipe["group_by"]
+    recipe = previous.recipe
+    if not options.has_groups:
+        options = dataclasses.replace(
+            options, group_by=recipe["group_by"], group_pattern=recipe["group_pattern"]
+        )
+    options = dataclasses.replace(options, resplit=options.resplit or (recipe["resplit"] and not is_built))
     if options.splits:
-        return dataclasses.replace(options, group_by=group_by)
-    splits = tuple(_shares_of(previous).items())
+        return options
     return dataclasses.replace(
-        options, splits=splits, group_by=group_by, stratify=previous.recipe["stratify"]
+        options, splits=tuple(_shares_of(previous).items()), stratify=recipe["stratify"]
     )
 
 
@@ -143,11 +148,11 @@ def earlier_version(relatives: Relatives, options: Options) -> EarlierVersion | 
     folder, previous = relatives.previous
     earlier = _as_earlier(folder, previous, options, is_previous=True)
     if not earlier.keeps_splits:
-        before = _split_flags(previous.recipe["splits"] or {}, previous.recipe["group_by"])
-        now = _split_flags(dict(options.splits), options.group_by)
+        before = _split_flags(previous.recipe["splits"] or {}, previous.recipe)
+        now = _split_flags(dict(options.splits), vars(options))
         raise UsageError(
             f"{folder} was built with {before}, so {now} would move its samples to other splits. "
-            f"To keep them, leave out --splits, --group-by and --stratify. {earlier.way_out}"
+            f"To keep them, leave out --splits and the flags that go with it. {earlier.way_out}"
         )
     return earlier
 
@@ -172,16 +177,21 @@ def _as_earlier(folder: str, version: Manifest, options: Options, is_previous: b
 
 def _divides_alike(version: Manifest, options: Options) -> bool:
     before, now = _shares_of(version), dict(options.splits)
-    if before.keys() != now.keys() or version.recipe["group_by"] != options.group_by:
+    if before.keys() != now.keys() or any(
+        version.recipe[name] != getattr(options, name) for name in record.GROUPINGS
+    ):
+        return False
+    if options.resplit and not version.recipe["resplit"]:
         return False
     return all(math.isclose(before[split], now[split], abs_tol=1e-6) for split in now)
 
 
-def _split_flags(shares: dict[str, Any], group_by: str | None) -> str:
+def _split_flags(shares: dict[str, Any], recipe: Mapping[str, Any]) -> str:
     if not shares:
         return "no --splits"
-    flags = "--splits " + ",".join(f"{name}={float(share):g}" for name, share in shares.items())
-    return f"{flags} --group-by {shlex.quote(group_by)}" if group_by else flags
+    flags = ["--splits " + ",".join(f"{name}={float(share):g}" for name, share in shares.items())]
+    flags += [f"{flag_of(name)} {shlex.quote(recipe[name])}" for name in record.GROUPINGS if recipe[name]]
+    return " ".join([*flags, "--resplit"] if recipe["resplit"] else flags)
 
 
 def check_like_can_be_replayed(job: Job) -> None:

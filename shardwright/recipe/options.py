@@ -26,6 +26,8 @@ NEXT_VERSION = "next"
 NO_MASKS = "none"
 """As `--masks`: build without masks."""
 
+_OVERLAP = 0.2
+_MIN_VISIBLE = 0.3
 _SHARD_SIZE = 256 * 10**6
 _NO_PART_OF_A_NAME = re.compile(r"(\.(tar|gz|tgz|tfrecords?|npz|csv|tsv|jsonl?|txt))+$|\{.*")
 
@@ -124,7 +126,7 @@ class SourceOptions:
         Group.READING,
         "REGEX",
         "the label is the first group, searched for in the image's path",
-        values.label_pattern,
+        values.pattern_with_a_group,
         "a regular expression with the label in brackets: '([a-z]+)_[0-9]+'",
         kept=Kept.ORIGIN,
     )
@@ -417,6 +419,54 @@ class Options(SourceOptions):
         as_json=recipe_steps.as_json,
         kept=Kept.RECIPE,
     )
+    tile: int | None = option(
+        None,
+        Group.IMAGES,
+        "N",
+        "cut each image into squares of N pixels, before the resize",
+        values.whole_number,
+        "a whole number of pixels, such as 1024",
+        kept=Kept.RECIPE,
+    )
+    overlap: float | None = option(
+        None,
+        Group.IMAGES,
+        "SHARE",
+        f"how much of a tile the next one repeats; default: {_OVERLAP}",
+        values.part_of_one,
+        "a share of a tile, such as 0.2",
+        kept=Kept.RECIPE,
+    )
+    min_visible: float | None = option(
+        None,
+        Group.SPATIAL,
+        "SHARE",
+        f"a tile keeps an object of which this much shows; default: {_MIN_VISIBLE}",
+        values.part_of_one,
+        "a share from 0 to 1, such as 0.3",
+        kept=Kept.RECIPE,
+    )
+    min_box: int | None = option(
+        None,
+        Group.SPATIAL,
+        "PIXELS",
+        "drop objects whose box is narrower or lower than this in the stored image",
+        values.whole_number,
+        "a whole number of pixels, such as 4",
+        kept=Kept.RECIPE,
+    )
+    resplit: bool = option(
+        False, Group.SPLITS, "", "pool the source's splits before --splits divides them", kept=Kept.RECIPE
+    )
+    group_pattern: str | None = option(
+        None,
+        Group.SPLITS,
+        "REGEX",
+        "like --group-by, with the first group searched for in the image's path",
+        values.pattern_with_a_group,
+        "a regular expression with what a group shares in brackets: '(video[0-9]+)_'",
+        kept=Kept.RECIPE,
+    )
     group_by: str | None = option(
         None,
         Group.SPLITS,
@@ -505,6 +555,10 @@ class Options(SourceOptions):
         False, Group.COMMON, "", "say what was found, with no image decoded and nothing written"
     )
 
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.group_by or self.group_pattern)
+
     def error_budget(self, total: int) -> int:
         return self.max_errors if isinstance(self.max_errors, int) else int(self.max_errors * total)
 
@@ -521,7 +575,11 @@ def parse_options(source: str, given: Mapping[str, Any]) -> Options:
         parsed.setdefault("shard_size", _SHARD_SIZE)
     if "label_separator" in parsed:
         parsed["multi_label"] = True
+    if "tile" in parsed:
+        parsed = {"overlap": _OVERLAP, "min_visible": _MIN_VISIBLE} | parsed
     options = Options(**parsed)
+    _check_tiles(options)
+    _check_splits(options)
     if options.multi_label and options.label_field in ("none", ""):
         raise UsageError("--label-field none builds without labels, so not with several. Leave one flag out.")
     if options.box_format and not options.objects_field:
@@ -530,10 +588,26 @@ def parse_options(source: str, given: Mapping[str, Any]) -> Options:
         raise UsageError("--fit needs an exact size. Add one, such as --resize 224x224.")
     if options.filter != "lanczos" and options.resize is None:
         raise UsageError("--filter says how images are resized. Add a size, such as --resize 256.")
-    if (options.group_by or options.stratify) and not options.splits:
-        flag = "--stratify" if options.stratify else "--group-by"
-        raise UsageError(f"{flag} says how --splits divides the data. Add --splits train=0.8,val=0.2.")
     return options
+
+
+def _check_tiles(options: Options) -> None:
+    if options.tile is None and (options.overlap is not None or options.min_visible is not None):
+        raise UsageError(
+            "--overlap and --min-visible say how tiles are cut. Add a size, such as --tile 1024."
+        )
+    if options.tile and options.overlap and round(options.tile * options.overlap) >= options.tile:
+        raise UsageError("with that --overlap each tile would lie on the one before. Give less, such as 0.2.")
+
+
+def _check_splits(options: Options) -> None:
+    for name in ("stratify", "group_by", "group_pattern", "resplit"):
+        if getattr(options, name) and not options.splits:
+            raise UsageError(
+                f"{OPTIONS[name].flag} says how --splits divides the data. Add --splits train=0.8,val=0.2."
+            )
+    if options.group_by and options.group_pattern:
+        raise UsageError("--group-by and --group-pattern both say what a group is. Give one of them.")
 
 
 def default_name(source: str) -> str:

@@ -10,6 +10,7 @@ from shardwright.recipe.declare import Kept
 from shardwright.recipe.fixes import Fixes
 from shardwright.recipe.options import OPTIONS, Options
 
+GROUPINGS = ("group_by", "group_pattern")
 _SHARD_LIMITS = ("shard_size", "samples_per_shard")
 
 
@@ -59,6 +60,8 @@ def overridden(recipe: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str,
         void += _SHARD_LIMITS
     if str(given.get("resize")).isdigit():  # Only an exact size has a fit.
         void.append("fit")
+    if any(name in given for name in GROUPINGS):
+        void += GROUPINGS
     if "multi_label" in given and not given["multi_label"]:
         void.append("label_separator")
     return {**{name: value for name, value in recipe.items() if name not in void}, **given}

@@ -27,7 +27,17 @@ def listed(value: Any) -> tuple[Any, ...]:
 
 
 def as_json(steps: Sequence[Any]) -> list[dict[str, str]]:
-    return [{"name": step.name, "fingerprint": step.fingerprint} for step in steps]
+    """The user's own. A built-in step is recorded as its flags."""
+    return [{"name": step.name, "fingerprint": step.fingerprint} for step in steps if not is_built_in(step)]
+
+
+def is_built_in(step: Any) -> bool:
+    """Such a one is named by its flag."""
+    return bool(step.name.startswith("--"))
+
+
+def has_steps(recipe: Mapping[str, Any]) -> bool:
+    return bool(recipe.get("steps") or recipe.get("tile"))
 
 
 def recorded_in(steps: Any) -> list[Mapping[str, Any]]:

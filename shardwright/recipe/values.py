@@ -98,6 +98,15 @@ def formats(value: Any) -> tuple[str, ...]:
     return tuple(name for name in known if name in chosen)
 
 
+def part_of_one(value: Any) -> float:
+    """From 0 to 1, or a percentage."""
+    text = str(value).strip()
+    part = Fraction(text[:-1]) / 100 if text.endswith("%") else Fraction(text)
+    if not 0 <= part <= 1:
+        raise ValueError
+    return float(part)
+
+
 def byte_count(value: Any) -> int:
     return whole_number(bytes_in(str(value)))
 
@@ -169,7 +178,7 @@ def class_names(value: Any) -> tuple[str, ...]:
     return tuple(sorted(set(map(_class_name, names))))
 
 
-def label_pattern(value: str | re.Pattern[str]) -> str:
+def pattern_with_a_group(value: str | re.Pattern[str]) -> str:
     try:
         pattern = re.compile(value)
     except re.error as error:

@@ -44,6 +44,6 @@ class CheckFlagsAndPrepareChunks(PrepareChunks):
 
     def _census(self, chunks: beam.PCollection) -> beam.PCollection:
         side_inputs = []
-        if field := self.job.options.group_by:
-            side_inputs.append(beam.pvalue.AsList(chunks | beam.FlatMap(ungrouped_samples, field)))
+        if self.job.options.has_groups:
+            side_inputs.append(beam.pvalue.AsList(chunks | beam.FlatMap(ungrouped_samples, self.job.options)))
         return chunks | TakeCensus() | beam.Map(check_flags, self.job, *side_inputs)

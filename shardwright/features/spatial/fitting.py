@@ -9,6 +9,7 @@ import orjson
 
 from shardwright import storage
 from shardwright.errors import BadAnnotation, StorageError
+from shardwright.features.spatial.corners import shares_within
 from shardwright.features.spatial.details import unpack_details
 from shardwright.features.spatial.frames import AnnotationFrame, ImageFacts, choose_frame, size_text
 from shardwright.features.spatial.moving import (
@@ -21,14 +22,16 @@ from shardwright.features.spatial.moving import (
 )
 from shardwright.features.spatial.packed import PackedObjects, place_of
 from shardwright.features.spatial.rle import mask_edges
-from shardwright.geometry import SizeWH, View
+from shardwright.geometry import Box, SizeWH, View
 
 # How far past an edge a box or a polygon may go, as a share of the image's side. Beyond that it is
 # more likely to be in another unit or format, or to belong to another image.
 _BOX_SLACK = 0.25
 _POLYGON_SLACK = 1
 _ROUNDING = 0.01  # In pixels. Fractions with six decimals are off by less.
+_SHARE_ROUNDING = 1e-9
 
+_TOO_SMALL = "objects are smaller than --min-box, and were dropped"
 _CLIPPED = "boxes passed the edge of their image, and were clipped"
 NO_AREA = "boxes have no area in their image, and were dropped"
 _CROPPED_AWAY = "objects lay outside the crop, and were dropped; --fit pad keeps them"
@@ -40,13 +43,31 @@ def fit_objects(value: PackedObjects, image: ImageFacts, warnings: Counter[str])
     """The objects in the pixels of the dataset's image. Raises `BadAnnotation`."""
     frame = _frame_of(value, image, warnings)
     inside = _clipped(value, frame.size_wh, warnings)
+    if image.min_visible:
+        inside = inside.subset(_visible_shares(inside, frame.view.box) >= image.min_visible - _SHARE_ROUNDING)
     moved = follow_view(inside, frame.view, is_on_upright_original=frame.view == image.upright_view)
     if moved.has_masks and frame.view.box != (0, 0, *frame.size_wh):
         moved = _fitted_to_cut_masks(moved, frame.view)
     if not image.is_cut_by_a_step:
         warnings[_CROPPED_AWAY] += len(inside) - len(moved)
     warnings[_SHORT_POLYGONS] += value.num_short_polygons
+    if image.min_box:
+        boxes = moved.table["box"]
+        is_large = (boxes[:, 2:] - boxes[:, :2] >= image.min_box - _ROUNDING).all(axis=1)
+        warnings[_TOO_SMALL] += len(moved) - int(np.count_nonzero(is_large))
+        moved = moved.subset(is_large)
     return moved
+
+
+def _visible_shares(value: PackedObjects, shown: Box) -> np.ndarray:
+    """How much of each object's box, or rotated box, lies in a part of its image."""
+    boxes = value.table["box"]
+    low, high = (shown.left, shown.top), (shown.left + shown.width, shown.top + shown.height)
+    shares = box_areas(boxes.clip(low * 2, high * 2)) / box_areas(boxes)
+    if value.has_corners:
+        is_cut = (shares > 0) & (shares < 1)
+        shares[is_cut] = shares_within(value.corners[is_cut], shown)
+    return shares
 
 
 def follow_view(value: PackedObjects, view: View, is_on_upright_original: bool = True) -> PackedObjects:
@@ -96,12 +117,7 @@ def _fitted_to_cut_masks(value: PackedObjects, view: View) -> PackedObjects:
     masks = draw_masks(mask_edges(list(map(orjson.loads, texts.masks)), size_wh), View.of(size_wh))
     table["box"][is_cut], is_kept[is_cut] = fit_to_masks(table["box"][is_cut], masks)
     table["area"][is_cut] = np.count_nonzero(masks, axis=(1, 2))
-    return dataclasses.replace(
-        value,
-        classes=tuple(itertools.compress(value.classes, is_kept.tolist())),
-        rows=table[is_kept].tobytes(),
-        keypoints=value.keypoint_array[is_kept].tobytes(),
-    )
+    return dataclasses.replace(value, rows=table.tobytes()).subset(is_kept)
 
 
 def _details_of(value: PackedObjects) -> bytes:

@@ -36,6 +36,8 @@ class ImageFacts(NamedTuple):
     upright_view: View  # From the upright photo to the same image.
     annotations_on: str | None = None  # The flag.
     is_cut_by_a_step: bool = False
+    min_visible: float = 0  # These two are the flags.
+    min_box: int = 0
 
     @classmethod
     def of(

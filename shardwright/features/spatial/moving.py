@@ -33,7 +33,13 @@ def move_boxes(boxes_xyxy: np.ndarray, view: View) -> MovedBoxes:
 
 def move_corners(corners: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
     """(N, 4, 2) under the view, and whether any of each is left. A crop may show its box and not it."""
-    return view.map_points(corners), shares_within(corners, view.box) > 0
+    low, high = (
+        (view.box.left, view.box.top),
+        (view.box.left + view.box.width, view.box.top + view.box.height),
+    )
+    are_shown = ((corners.max(axis=1) > low) & (corners.min(axis=1) < high)).all(axis=1)
+    are_shown[are_shown] = shares_within(corners[are_shown], view.box) > 0
+    return view.map_points(corners), are_shown
 
 
 def fit_to_masks(boxes_xyxy: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """A sample's value for `objects`: small, and quick to pickle and compare. `rows.pack_objects` makes one."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -82,6 +83,14 @@ class PackedObjects:
     def num_keypoints(self) -> int:
         """Of each object."""
         return len(self.keypoints) // (len(self) * 3 * 8) if self.keypoints else 0
+
+    def subset(self, is_kept: np.ndarray) -> "PackedObjects":
+        return dataclasses.replace(
+            self,
+            classes=tuple(itertools.compress(self.classes, is_kept.tolist())),
+            rows=self.table[is_kept].tobytes(),
+            keypoints=self.keypoint_array[is_kept].tobytes(),
+        )
 
     def spooled(self, spool: AnnotationSpool) -> "PackedObjects":
         """The same, with its details in the spool."""

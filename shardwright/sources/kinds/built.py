@@ -27,6 +27,7 @@ from shardwright.outputs.end_to_end import EndToEndOutput
 from shardwright.outputs.tfrecord import TfRecordOutput
 from shardwright.outputs.webdataset import LABEL_NAME
 from shardwright.outputs.wire import framing
+from shardwright.recipe.steps import has_steps
 from shardwright.sources.containers.examples import DecodedRecord
 from shardwright.sources.containers.records import (
     SAMPLED_FILES,
@@ -159,7 +160,7 @@ class BuiltDataset(RecordFiles):
             if isinstance(found, Sample):
                 annotations = tuple(one for one in found.annotations if one.feature.name not in listed.lacks)
                 found = found._replace(annotations=annotations, origin=origin)
-                if self.recipe.get("steps") or self.is_rebuilt:
+                if has_steps(self.recipe) or self.is_rebuilt:
                     found = found._replace(parent=Parent(parent_id(found.id)))
             yield found
 

@@ -7,7 +7,7 @@ import apache_beam as beam
 from shardwright.dataset.sample import Sample
 from shardwright.errors import UsageError
 from shardwright.job import Job
-from shardwright.recipe.steps import as_json
+from shardwright.recipe.steps import as_json, is_built_in
 from shardwright.steps.packing import pack
 from shardwright.transforms.label.labels import LabelChunks
 from shardwright.transforms.library.handover import map_samples
@@ -61,12 +61,12 @@ class MapImages(JobTransform):
         packed = tuple(map(pack, steps))
         if not packed:
             raise UsageError("MapImages was given no step. Give MapImages(job, step, ...).")
-        if job.options.steps and as_json(job.options.steps) != as_json(packed):
+        if as_json(job.options.steps) and as_json(job.options.steps) != as_json(packed):
             raise UsageError(
                 f"the job has the steps {', '.join(step.name for step in job.options.steps)}, and MapImages "
                 "has others. Give them all to MapImages, or all to open_job."
             )
-        super().__init__(job.with_steps(packed))
+        super().__init__(job.with_steps((*packed, *filter(is_built_in, job.options.steps))))
         self._has_read_labels = applies_fixes(job)
 
     def expand(self, samples: beam.PCollection) -> beam.PCollection:

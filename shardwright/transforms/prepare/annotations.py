@@ -26,6 +26,8 @@ from shardwright.transforms.shared.memory import ImageMemory
 class AnnotationPlan(NamedTuple):
     recipe: Recipe
     annotations_on: str | None
+    min_visible: float
+    min_box: int
     pictured_splits: dict[type[PictureFeature], set[str]]  # Those in which some sample has the picture.
     picture_cache: PictureCache | None
     traits: dict[type[Feature], set[Any]]
@@ -50,6 +52,8 @@ def plan_annotations(census: Census, recipe: Recipe, cache_folder: str, job: Job
     return AnnotationPlan(
         recipe=recipe,
         annotations_on=options.annotations_on,
+        min_visible=options.min_visible or 0,
+        min_box=options.min_box or 0,
         pictured_splits=pictured_splits,
         picture_cache=PictureCache.open(cache_folder, memory, recipe.first_frame)
         if pictured_splits
@@ -119,7 +123,8 @@ def _fit_into(
 
 def _image_facts(sample: Sample, plan: AnnotationPlan) -> ImageFacts:
     upright_wh = (sample.original_width, sample.original_height)
-    return ImageFacts.of(upright_wh, sample.orientation, sample.window, plan.recipe, plan.annotations_on)
+    image = ImageFacts.of(upright_wh, sample.orientation, sample.window, plan.recipe, plan.annotations_on)
+    return image._replace(min_visible=plan.min_visible, min_box=plan.min_box)
 
 
 def _fitted(

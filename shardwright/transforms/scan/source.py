@@ -13,6 +13,7 @@ from shardwright.sources.joined import JoinedSources
 from shardwright.transforms.scan.fixes import ApplyFixes, has_fixes_to_check
 from shardwright.transforms.scan.gather import GatherRows
 from shardwright.transforms.scan.joins import JoinSources
+from shardwright.transforms.scan.pooling import PoolSplits
 from shardwright.transforms.shared.chunks import CHUNK_SIZE, Chunk, JobTransform
 
 _NOTHING = b""  # A part and a task that give an empty chunk, so that even an empty source has one.
@@ -80,4 +81,6 @@ class ScanChunks(JobTransform):
             rows |= JoinSources(list(source.reader.plans), self.job.workers)
         if options.multi_label or options.objects_field or source.has_repeated_rows or source.caption_field:
             rows |= GatherRows(self.job)
+        if options.resplit:
+            rows |= PoolSplits(self.job)
         return rows | ApplyFixes(self.job) if applies_fixes(self.job) else rows

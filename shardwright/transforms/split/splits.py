@@ -4,6 +4,7 @@ Samples that are tied go together, and those of the earlier version stay where t
 """
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from shardwright.features import Feature
 from shardwright.job import Job
 from shardwright.recipe.options import Options
 from shardwright.sources.fields.roles import field_key
+from shardwright.sources.files import names
 from shardwright.transforms.shared.census import Census, TakeCensus
 from shardwright.transforms.shared.chunks import Chunk, JobTransform
 from shardwright.transforms.shared.grouping import NO_SAMPLES, Regroup, bucket_count, bucket_of
@@ -60,7 +62,9 @@ def _keeps_splits(job: Job) -> bool:
 def check_splits(census: Census, job: Job) -> Census:
     """Refuse shares that the source's own splits rule out."""
     present = census.split_sizes
-    way_out = "Give the new split another name, or drop --splits."
+    way_out = "Give --resplit to pool the source's splits, give the new split another name, or drop --splits."
+    if job.options.resplit:
+        way_out = "It has no annotations, so --resplit leaves it alone. Give the new split another name."
     if job.earlier and job.earlier.is_previous:
         way_out = f"{job.earlier.folder} was built with that --splits. {job.earlier.way_out}"
     elif DIVIDED not in present:
@@ -77,7 +81,21 @@ def check_splits(census: Census, job: Job) -> Census:
     return census
 
 
-def _group_name(sample: Sample, field: str) -> str:
+def _group_name(sample: Sample, options: Options) -> str:
+    if options.group_by:
+        return _field_of(sample, options.group_by)
+    # The source of a sample in a container is that file and a place in it. Its id has the image's own name.
+    path = sample.source if names.is_image(sample.source) else (sample.parent or sample).id
+    found = re.search(options.group_pattern or "", path)
+    if not found or not found[1]:
+        raise DataError(
+            f"--group-pattern finds no group in {path}. Give a pattern that every image's path has. "
+            "To make each other image a group of its own, end it as in '(video[0-9]+|[^/]+$)'."
+        )
+    return found[1]
+
+
+def _field_of(sample: Sample, field: str) -> str:
     fields = {"id": (sample.parent or sample).id, "label": sample.label, **json.loads(sample.meta or "{}")}
     if field in fields:
         value = fields[field]
@@ -91,13 +109,13 @@ def _group_name(sample: Sample, field: str) -> str:
     return value.strip() if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
-def ungrouped_samples(chunk: Chunk, field: str) -> Iterator[tuple[str, int]]:
+def ungrouped_samples(chunk: Chunk, options: Options) -> Iterator[tuple[str, int]]:
     """If any samples that are to be divided lack the field: the error for the first, and how many do."""
     errors = []
     for sample in chunk.samples:
         if sample.split == DIVIDED:
             try:
-                _group_name(sample, field)
+                _group_name(sample, options)
             except DataError as error:
                 errors.append(str(error))
     if errors:
@@ -116,7 +134,7 @@ def _partition(chunk: Chunk, options: Options) -> tuple[list[Sample], Chunk]:
 
 
 def _key_of(sample: Sample, options: Options) -> bytes:
-    return hash_of(_group_name(sample, options.group_by)) if options.group_by else _own_key(sample)
+    return hash_of(_group_name(sample, options)) if options.has_groups else _own_key(sample)
 
 
 def _own_key(sample: Sample) -> bytes:
@@ -144,7 +162,7 @@ def _ties_by_bucket(chunk: Chunk, census: Census, options: Options) -> Iterator[
         ties = ties_of((sample.parent or sample).id, sample.source, content)
         if sample.parent and sample.parent.file_hash:
             ties.append(sample.parent.file_hash[:HASH_BYTES])
-        if sample.parent and options.group_by and takes_part:  # A step may have given them several groups.
+        if sample.parent and options.has_groups and takes_part:  # A step may have given them several groups.
             ties.append(_own_key(sample))
         rows += [(tie, key, takes_part) for tie in ties]
     return in_buckets(rows, 1 + census.num_samples // _TIES_PER_BUCKET)
@@ -153,11 +171,11 @@ def _ties_by_bucket(chunk: Chunk, census: Census, options: Options) -> Iterator[
 def _earlier_splits(chunk: Chunk, earlier: EarlierSplits, options: Options) -> HashTable:
     """By key, for the samples that the earlier version has."""
     samples, _ = _partition(chunk, options)
-    names = list(dict(options.splits))
+    split_names = list(dict(options.splits))
     found = set()
     for sample, number in zip(samples, earlier.numbers_of(samples)):
         if sample.split != DIVIDED:
-            found.add((_key_of(sample, options), names.index(sample.split)))
+            found.add((_key_of(sample, options), split_names.index(sample.split)))
         elif number != FREE:
             found.add((_key_of(sample, options), number))
     numbers = np.array([number for _, number in found], earlier.number_type)
@@ -311,8 +329,8 @@ class SplitChunks(JobTransform):
         ties = chunks | beam.FlatMap(_ties_by_bucket, AsSingleton(census), options)
         side_inputs = [AsList(ties | beam.GroupByKey() | beam.Values() | beam.Map(links_in))]
         if job.earlier and job.earlier.keeps_splits:
-            folder, names = job.earlier.folder, list(dict(options.splits))
-            earlier = census | "ReadEarlier" >> beam.Map(lambda _: EarlierSplits(folder, names))
+            folder, split_names = job.earlier.folder, list(dict(options.splits))
+            earlier = census | "ReadEarlier" >> beam.Map(lambda _: EarlierSplits(folder, split_names))
             side_inputs.append(AsList(chunks | beam.Map(_earlier_splits, AsSingleton(earlier), options)))
         return census | beam.Map(_plan_splits, job, *side_inputs)
 
