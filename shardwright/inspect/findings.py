@@ -13,6 +13,34 @@ from shardwright.text import plural
 _EXCLUDE_COPIES = (
     "`report --exclude-list FILE` chooses one copy of each, and `build --exclude FILE` leaves the rest out."
 )
+_MEND = "Mend the annotations, and build a new version."
+_DROP = "Mend the annotations, or drop the smallest with `build --min-box`."
+_ODD_BOXES = {
+    "repeated_boxes": (
+        "box repeats another",
+        "boxes repeat another",
+        "Each lies on another box of its class. Finding the object once is then scored as a miss.",
+        _MEND,
+    ),
+    "conflicting_boxes": (
+        "box has two classes",
+        "boxes have two classes",
+        "Each lies on a box of another class. Unless classes are meant to overlap, one of the two is wrong.",
+        _MEND,
+    ),
+    "slivers": (
+        "box is a sliver",
+        "boxes are slivers",
+        "Such a box is often a slip, or a crop's remnant.",
+        _DROP,
+    ),
+    "tiny_boxes": (
+        "box is a pixel or two",
+        "boxes are a pixel or two",
+        "Such a box is often a stray click, and no model can learn from it.",
+        _DROP,
+    ),
+}
 _IMBALANCE = 10  # Largest class over smallest.
 
 
@@ -121,15 +149,11 @@ def _classes(measured: Measurements) -> Iterator[Finding]:
 
 def _annotations(measured: Measurements) -> Iterator[Finding]:
     objects, masks = measured.objects, measured.masks
-    if objects and objects.repeats:
-        boxes = plural(sum(objects.repeats.values()), "box repeats", "boxes repeat")
-        yield Finding(
-            "repeated_boxes",
-            False,
-            f"{boxes} another, in {plural(len(objects.repeats), 'image')}",
-            "Each lies on another box of its class. Finding the object once is then scored as a miss.",
-            "Mend the annotations, and build a new version.",
-        )
+    for kind, counts in objects.odd_boxes.items() if objects else ():
+        if counts:
+            one, several, detail, advice = _ODD_BOXES[kind]
+            title = f"{plural(sum(counts.values()), one, several)}, in {plural(len(counts), 'image')}"
+            yield Finding(kind, kind == "conflicting_boxes", title, detail, advice)
     if objects and objects.empty:
         yield Finding(
             "empty_images",

@@ -54,7 +54,8 @@ def render(measured: Measurements, progress: OnProgress = quiet) -> str:
     }
     odd = {"blank": copies.blank, "tiny": measured.tiny, "locations": measured.located}
     if measured.objects:
-        odd |= {"repeated_boxes": list(measured.objects.repeats), "empty_images": measured.objects.empty}
+        odd |= {kind: list(counts) for kind, counts in measured.objects.odd_boxes.items()}
+        odd["empty_images"] = measured.objects.empty
     if measured.masks:
         odd["empty_masks"] = measured.masks.unmasked
     annotated = _annotated_examples(catalog)

@@ -162,3 +162,28 @@ def test_every_command_takes_one_format_with_missing_labels(tmp_path, run, kind,
     assert "900x1" in run("show", dataset, "-o", tmp_path / "sheet.jpg")[0]
     assert "Decoded 3 samples" in run("verify", dataset, "--deep")[0]
     assert json.loads(run("diff", dataset, dataset, "--json")[0])["relabelled"] == []
+
+
+def test_odd_boxes_are_found_and_sound_ones_are_not(tmp_path):
+    rows = {
+        "sound": [
+            (8, 8, 30, 30, "cat"),
+            (10, 10, 30, 30, "dog"),
+            (0, 0, 60, 3, "cat"),
+            (40, 40, 43, 43, "cat"),
+        ],
+        "conflicting_boxes": [(8, 8, 30, 30, "cat"), (8, 8, 30, 30.5, "dog")],
+        "repeated_boxes": [(8, 8, 30, 30, "cat"), (8, 8, 30, 30.5, "cat")],
+        "slivers": [(8, 8, 10, 30, "cat")],
+        "tiny_boxes": [(8, 8, 10, 9, "cat")],
+    }
+    lines = [f"{name}.jpg,{','.join(map(str, box))}" for name, boxes in rows.items() for box in boxes]
+    put(tmp_path / "raw/labels.csv", "\n".join(["filename,xmin,ymin,xmax,ymax,class", *lines]))
+    for seed, name in enumerate(rows):
+        put(tmp_path / f"raw/{name}.jpg", encoded(picture(seed, (64, 48))))
+    cli("build", tmp_path / "raw", tmp_path / "out")
+    found = cli_json("report", tmp_path / "out/raw", "-o", tmp_path / "page.html")
+    for kind in list(rows)[1:]:
+        assert found[kind] == [{"split": "train", "id": f"{kind}.jpg", "count": 1}]
+        assert kind in [finding["kind"] for finding in found["findings"]]
+    assert "Images with slivers" in (tmp_path / "page.html").read_text()
