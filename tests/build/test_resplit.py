@@ -79,3 +79,9 @@ def test_the_frames_of_a_video_share_a_split_also_from_a_built_dataset(tmp_path)
     put(tmp_path / "raw/train/0/still.jpg", encoded(picture(99)))
     with pytest.raises(sw.DataError, match=r"finds no group in train/0/still\.jpg"):
         built(tmp_path / "raw", tmp_path / "other", **options)
+
+
+def test_a_built_train_split_is_divided_again_by_its_shares(tmp_path):
+    built(class_folders(tmp_path / "raw", 100, size=(8, 8)), tmp_path / "first", splits="train=0.5,val=0.5")
+    _, samples = built(tmp_path / "first/made", tmp_path / "out", splits="train=0.5,test=0.5")
+    assert 0.6 < len(samples["test"]) / len(samples["train"]) < 1.6

@@ -256,7 +256,12 @@ def test_sides_are_paired_by_name():
     assert flip_indexes_from(names) == (0, 2, 1, 4, 3, 6, 5, 7, 9, 8)
     assert flip_indexes_from(["head", "tail"]) == ()
     with pytest.raises(DataError, match="List each of 0 to 2 once"):
-        Objects.for_dataset({"a"}, None, {(3, False, False)}, {"flip_indexes": [1, 1, 2]})
+        Objects.for_dataset(
+            {"a"},
+            None,
+            Objects.traits(pack_objects([ObjectRow("a", keypoints=[1, 1, 2] * 3)], "")),
+            {"flip_indexes": [1, 1, 2]},
+        )
 
 
 @pytest.mark.parametrize("seed", range(4))

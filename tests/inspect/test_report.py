@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support import encoded, missing, picture, put
+from support import cli, cli_json, encoded, missing, picture, put
 
 import shardwright
 

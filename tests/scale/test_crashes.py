@@ -150,7 +150,7 @@ def test_a_new_version_decodes_only_what_changed_and_equals_a_cold_build(tmp_pat
     raw, options = sidecar_folders(tmp_path / "pets"), ("--resize", 32, "--max-errors", 1)
     put(raw / "val/000000.jpg", "bad")
     assert cli_json("build", raw, tmp_path / "warm", *options)["images_processed"] == 16
-    put(raw / "train/000001.json", json.dumps({"id": "000001", "label_name": "ant"}))
+    put(raw / "train/000001.json", json.dumps({"id": "000001", "label_name": "emu"}))
     relabelled = cli_json(
         "build", raw, tmp_path / "warm", *options, "--version", "1.0.1", "--seed", 5, "--workers", 3
     )

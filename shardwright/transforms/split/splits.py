@@ -53,6 +53,7 @@ class SplitPlan(NamedTuple):
     feature: type[Feature] | None  # The one that --stratify goes by.
     counts: Counter[Any]  # Its tally.
     ties: Ties
+    salt: str  # Empty, unless the hash may have chosen the samples that are to be divided.
 
 
 def _keeps_splits(job: Job) -> bool:
@@ -189,7 +190,10 @@ def _plan_splits(
     feature = min(supervised, key=lambda feature: (feature.rank, feature.name), default=None)
     counts = census.tallies[feature, DIVIDED] if feature else Counter()
     buckets = bucket_count(census.num_samples, job.workers)
-    return SplitPlan(buckets, feature, counts, Ties.resolve(links, earlier_splits))
+    # A built dataset's `train` may be the samples with the lowest hashes. By the same hash, few would leave it.
+    was_divided = job.source.is_built and len(census.split_sizes) > 1
+    salt = " ".join(sorted(census.split_sizes)) if was_divided else ""
+    return SplitPlan(buckets, feature, counts, Ties.resolve(links, earlier_splits), salt)
 
 
 def _placements(samples: Sequence[Sample], plan: SplitPlan, options: Options) -> list[Placement]:
@@ -221,7 +225,8 @@ def divide(chunk: Chunk, plan: SplitPlan, options: Options, afresh: bool = False
     for sample, placement in zip(samples, _placements(samples, plan, options)):
         split = _fixed_split(placement, options, afresh)
         if split is None:
-            split = strata.split_at(int.from_bytes(placement.leader), counts, split_shares)
+            place = hash_of(f"{placement.leader.hex()} {plan.salt}") if plan.salt else placement.leader
+            split = strata.split_at(int.from_bytes(place), counts, split_shares)
         result.samples.append(_in_split(sample, split))
     return result
 
