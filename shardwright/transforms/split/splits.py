@@ -190,7 +190,7 @@ def _plan_splits(
     feature = min(supervised, key=lambda feature: (feature.rank, feature.name), default=None)
     counts = census.tallies[feature, DIVIDED] if feature else Counter()
     buckets = bucket_count(census.num_samples, job.workers)
-    # A built dataset's `train` may be the samples with the lowest hashes. By the same hash, few would leave it.
+    # A built dataset's `train` may be those with the lowest hashes. By the same hash, few would leave it.
     was_divided = job.source.is_built and len(census.split_sizes) > 1
     salt = " ".join(sorted(census.split_sizes)) if was_divided else ""
     return SplitPlan(buckets, feature, counts, Ties.resolve(links, earlier_splits), salt)
