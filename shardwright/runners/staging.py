@@ -18,7 +18,7 @@ from shardwright.job import Job
 # What workers import besides the codecs. Their image has Beam and NumPy, and TFDS runs on the launcher alone.
 _WORKER_LIBRARIES = (
     *("aiohttp", "fsspec", "gcsfs", "s3fs", "yarl"),
-    *("braceexpand", "google-crc32c", "orjson", "pycocotools", "zstandard"),
+    *("braceexpand", "cloudpickle", "google-crc32c", "orjson", "pycocotools", "zstandard"),
 )
 
 
