@@ -100,8 +100,7 @@ def formats(value: Any) -> tuple[str, ...]:
 
 def part_of_one(value: Any) -> float:
     """From 0 to 1, or a percentage."""
-    text = str(value).strip()
-    part = Fraction(text[:-1]) / 100 if text.endswith("%") else Fraction(text)
+    part = _share(value)
     if not 0 <= part <= 1:
         raise ValueError
     return float(part)

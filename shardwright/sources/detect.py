@@ -5,6 +5,7 @@ from collections import Counter
 
 from shardwright.common.plugins import named_subclasses
 from shardwright.errors import DataError, ShardwrightError, UsageError
+from shardwright.recipe.declare import flag_of
 from shardwright.sources.accounting import account
 from shardwright.sources.files import names
 from shardwright.sources.files.survey import SourceForm, Survey
@@ -110,7 +111,7 @@ def _refuse_flags_not_taken(survey: Survey, kind: type[Kind], claim: Claim) -> N
             command = build_command(request, kind="folders", labels=None)
             commands["take the labels from the images' paths"] = command
         raise UsageError(
-            f"--{name.replace('_', '-')} does not apply to {printable(request.path)}, which is read as "
+            f"{flag_of(name)} does not apply to {printable(request.path)}, which is read as "
             f"{kind.name}, because {claim.reason}.{choices(commands)}"
         )
 

@@ -15,6 +15,7 @@ from shardwright.errors import BadAnnotation, DataError, UsageError
 from shardwright.features.spatial.packed import PackedObjects
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.limits import MAX_ROW_BYTES
+from shardwright.recipe.declare import flag_of
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.pairs import (
     TreeFile,
@@ -137,7 +138,7 @@ def may_claim(request: Request, kind: str) -> bool:
     """A flag about labels' fields says that the user wants those, and not the annotations."""
     given = [name for name in _LABEL_FLAGS if getattr(request, name)]
     if given and is_asked_for(request):
-        flags = " and ".join(f"--{name.replace('_', '-')}" for name in given)
+        flags = " and ".join(map(flag_of, given))
         defaults = {name: getattr(Request(""), name) for name in given}
         raise UsageError(
             f"{flags} cannot be used with a source that is read as {kind}."
