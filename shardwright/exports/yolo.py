@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from shardwright.dataset.layout import usual_split
 from shardwright.dataset.manifest import Manifest
 from shardwright.errors import UsageError
 from shardwright.exports.layout import Layout, StoredSample, refuse
@@ -14,7 +15,6 @@ from shardwright.exports.objects import StoredObject, objects_in, objects_of
 from shardwright.features.objects import Objects
 from shardwright.features.spatial.corners import corners_of, within_unit_square
 
-_VALIDATION = ("val", "valid", "validation")
 _AS_BOXES_OR_COCO = "Give --as coco, or --as yolo for the boxes alone."
 
 
@@ -26,8 +26,11 @@ class YoloBoxes(Layout):
     def __init__(self, dataset: Manifest, skips_crowds: bool) -> None:
         super().__init__(dataset, skips_crowds)
         self.feature = objects_of(dataset)
-        self._validation = next((name for name in _VALIDATION if name in dataset.splits), None)
-        if self._validation is None:
+        # By data.yaml's keys. Of `val` and `valid`, the first has the key.
+        self._splits: dict[str, str] = {}
+        for split in sorted(dataset.splits, key=lambda split: split != usual_split(split)):
+            self._splits[split if usual_split(split) in self._splits else usual_split(split)] = split
+        if "val" not in self._splits:
             self.notes.append("Ultralytics needs a split `val`: build with --splits train=0.8,val=0.2")
         self._check_details()
 
@@ -48,9 +51,7 @@ class YoloBoxes(Layout):
                 (labels / f"{image.stem}.txt").write_text("".join(rows))
 
     def finish(self, root: Path) -> None:
-        document: dict[str, Any] = {
-            "val" if split == self._validation else split: f"images/{split}" for split in self.dataset.splits
-        }
+        document: dict[str, Any] = {key: f"images/{split}" for key, split in self._splits.items()}
         if taken := document.keys() - {"train", "val", "test"}:
             self.notes.append(
                 f"data.yaml can name only train, val and test, so not {', '.join(sorted(taken))}"

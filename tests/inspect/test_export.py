@@ -6,6 +6,7 @@ import os
 import annotated_sources
 import numpy as np
 import pytest
+import yaml
 from annotated_sources import coco_file, photo
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -84,6 +85,17 @@ def one_coco_file(root, **annotation):
     for number in range(2):
         put(root / f"train/{number}.jpg", photo(number))
     return root
+
+
+def test_data_yaml_has_ultralytics_keys_however_the_splits_are_spelt(tmp_path):
+    for number, split in enumerate(["training", "validation", "testing"]):
+        put(tmp_path / f"raw/{split}/_annotations.coco.json", coco_file(["0.jpg"]))
+        put(tmp_path / f"raw/{split}/0.jpg", photo(number))
+    sw.build(tmp_path / "raw", tmp_path / "out")
+    cli("export", tmp_path / "out/raw", tmp_path / "yolo", "--as", "yolo")
+    keys = yaml.safe_load((tmp_path / "yolo/data.yaml").read_text())
+    folders = [keys["train"], keys["val"], keys["test"]]
+    assert folders == ["images/training", "images/validation", "images/testing"]
 
 
 def test_a_polygon_that_a_crop_cuts_keeps_its_shape(tmp_path):
