@@ -13,7 +13,8 @@ from shardwright.errors import DataError, UsageError
 from shardwright.recipe import config, places, record, steps
 from shardwright.recipe.earlier import EARLIER_VERSION
 from shardwright.recipe.fixes import FIX_OPTIONS
-from shardwright.recipe.options import OPTIONS, SOURCE_OPTIONS, Options, parse_options
+from shardwright.recipe.options import OPTIONS, SOURCE_OPTIONS, Options
+from shardwright.recipe.parsing import parse_options
 from shardwright.text import printable
 
 # The options that a built dataset, as SOURCE, must not go through a second time.

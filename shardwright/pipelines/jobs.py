@@ -29,7 +29,8 @@ from shardwright.pipelines.versions import (
     with_splits_of,
 )
 from shardwright.recipe.label_files import paths_in
-from shardwright.recipe.options import NEXT_VERSION, Options, default_name
+from shardwright.recipe.options import NEXT_VERSION, Options
+from shardwright.recipe.parsing import default_name
 from shardwright.recipe.record import reading_of
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@ from fractions import Fraction
 import pytest
 
 from shardwright import UsageError
-from shardwright.recipe.options import default_name, parse_options
+from shardwright.recipe.parsing import default_name, parse_options
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ import shardwright
 from shardwright.images import ranges
 from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import BadImage, PixelRange, Recipe
-from shardwright.recipe.options import parse_options
+from shardwright.recipe.parsing import parse_options
 
 
 def tiff(values, dtype, photometric=None, deflate=False, planar=False):

@@ -22,7 +22,7 @@ from shardwright import DataError, UsageError
 from shardwright.dataset.sample import Reject, Sample
 from shardwright.features.classes import class_warnings, sort_classes
 from shardwright.pipelines import open_job, publish_job
-from shardwright.recipe.options import parse_options
+from shardwright.recipe.parsing import parse_options
 from shardwright.storage import Blob
 from shardwright.transforms.label.labels import LabelChunks
 from shardwright.transforms.prepare.images import PrepareChunks
