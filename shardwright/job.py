@@ -80,7 +80,7 @@ class Job:
 
     def large_images_in_hand(self) -> list[str]:
         folder = self.large_images_folder
-        notes = storage.read_if_there(storage.join(folder, entry.name) for entry in storage.list_dir(folder))
+        notes = storage.read_if_there(storage.join(folder, name) for name in _reports_in(folder))
         return sorted({note.decode(errors="replace") for note in notes if note})
 
     @property
@@ -139,7 +139,7 @@ class Job:
 
     def progress(self) -> StageProgress:
         """That of the latest stage that has begun."""
-        reports = [entry.name.split(".", 2) for entry in storage.list_dir(self.progress_folder)]
+        reports = [name.split(".", 2) for name in _reports_in(self.progress_folder)]
         pieces: defaultdict[str, dict[str, list[int]]] = defaultdict(dict)
         for letter, piece, numbers in reports:
             pieces[letter][piece] = list(map(int, numbers.split("_")))
@@ -157,3 +157,8 @@ class Job:
             more = list(zip(numbers[::2], numbers[1::2]))
             counts = [own.plus(*pair) for own, pair in zip(counts, more)] or counts
         return counts
+
+
+def _reports_in(folder: str) -> list[str]:
+    """The names of the files that workers have finished. One that is being written has a hidden name."""
+    return [entry.name for entry in storage.list_dir(folder) if not entry.name.startswith(".")]
