@@ -17,10 +17,11 @@ _UNSTATED: dict[str, Any] = {
     "keep_field": [],
     "annotations_on": None,
     "exclude": [],
+    "relabel": [],
     "rename": {},
     "only_classes": [],
     "steps": [],
-    **dict.fromkeys(("tile", "overlap", "min_visible", "min_box", "group_pattern")),
+    **dict.fromkeys(("tile", "overlap", "min_visible", "min_box", "embed", "group_pattern")),
     "resplit": False,
 }
 

@@ -371,6 +371,16 @@ class Options(SourceOptions):
         names=Names.LINES,
         kept=Kept.RECIPE,
     )
+    relabel: str | None = option(
+        None,
+        Group.FIXES,
+        "FILE",
+        "new labels for single samples, one a line, as SPLIT<tab>ID<tab>LABEL",
+        values.path,
+        "a file's path, or a list of its lines",
+        names=Names.LINES,
+        kept=Kept.RECIPE,
+    )
     rename: tuple[tuple[str, str], ...] = option(
         (),
         Group.FIXES,
@@ -447,6 +457,15 @@ class Options(SourceOptions):
         "drop objects whose box is narrower or lower than this in the stored image",
         values.whole_number,
         "a whole number of pixels, such as 4",
+        kept=Kept.RECIPE,
+    )
+    embed: str | None = option(
+        None,
+        Group.IMAGES,
+        "MODEL",
+        "store each image's embedding, for `report`; a Hugging Face name or a local folder",
+        values.path,
+        "a model's name, such as facebook/dinov2-small, or its folder",
         kept=Kept.RECIPE,
     )
     resplit: bool = option(
