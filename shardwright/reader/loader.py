@@ -89,6 +89,11 @@ class Loader(ChoiceVerbs, StepVerbs, ImageVerbs, MapVerbs):
         # Grain compares this when it restores a checkpoint, so it holds no path and no address.
         return f"<shardwright loader of {self._settings.data.name}, {self._settings.order.size} samples>"
 
+    def _repr_html_(self) -> str:
+        from shardwright.reader.notebook import html_of
+
+        return html_of(self._settings.data)
+
     def to_tf(self, *, as_supervised: bool | str = False, state: Mapping[str, Any] | None = None) -> Any:
         """Hand the steps to TensorFlow.
 

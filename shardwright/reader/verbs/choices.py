@@ -11,7 +11,7 @@ import numpy as np
 
 from shardwright.errors import UsageError
 from shardwright.features.column import NO_CLASS
-from shardwright.reader import arguments
+from shardwright.reader import arguments, queries
 from shardwright.reader.choosing import picks
 from shardwright.reader.choosing.picked import PickedData
 from shardwright.reader.data.base import LoaderData
@@ -47,8 +47,9 @@ class ChoiceVerbs(Verbs):
         """Take some of the samples. `classes`, and then `fraction`, narrow what the others leave.
 
         Args:
-            indexes: The samples' numbers, in the order wanted; or a slice; or a boolean for each sample.
-            ids: The samples' ids, in the order wanted.
+            indexes: The samples' numbers, in the order wanted; or a slice; or a boolean for each sample,
+                where a null is False. It may be a column of pandas, pyarrow or DuckDB.
+            ids: The samples' ids, in the order wanted. It may be such a column too.
             classes: Keep the samples that have any of these classes, by name.
             fraction: Keep this share of each class, above 0 and up to 1.
             seed: Decides which samples `fraction` keeps.
@@ -65,6 +66,8 @@ class ChoiceVerbs(Verbs):
         if indexes is not None and ids is not None:
             raise UsageError("select() takes indexes or ids=, not both.")
         size = self._settings.order.size
+        indexes = queries.plain_values(indexes, lambda: self.ids)
+        ids = queries.plain_values(ids, lambda: self.ids)
         chosen = _checked_indexes(indexes, size) if ids is None else _indexes_of_ids(ids, self.ids)
         if classes is not None:
             chosen = chosen[_has_any_class(data, classes)[chosen]]
