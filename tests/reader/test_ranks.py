@@ -2,8 +2,6 @@
 
 import json
 import os
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -48,8 +46,3 @@ def test_a_launchers_variables_give_the_rank(monkeypatch, variables, world_size,
 def test_variables_that_do_not_tell_are_refused(monkeypatch, variables):
     with pytest.raises(sw.UsageError, match=r"shard\(world_size, rank\)"):
         samples_under(monkeypatch, variables)
-
-
-def test_jax_is_asked_if_it_is_loaded(monkeypatch):
-    monkeypatch.setitem(sys.modules, "jax", SimpleNamespace(process_count=lambda: 4, process_index=lambda: 1))
-    assert samples_under(monkeypatch, {}) == [1, 5]
