@@ -10,7 +10,8 @@ FLINK_JAR := org.apache.beam:beam-runners-flink-1.20-job-server:$(call pinned,ap
 PRISM_MODULE := github.com/apache/beam/sdks/v2@v$(call pinned,apache-beam)
 PRISM_SERVER := .tools/prism/source/go/pkg/beam/runners/prism/internal/jobservices/server.go
 
-.PHONY: demo cluster-demo test test-all test-lowest test-newest-beam test-prism test-flink lint tools bench
+.PHONY: demo cluster-demo test test-all test-lowest test-newest-beam test-prism test-flink test-ultralytics
+.PHONY: lint tools bench bench-quick
 
 demo: .venv/.base
 	$(BIN)/shardwright demo
@@ -45,6 +46,10 @@ test-flink: .venv/.dev
 	mvn --quiet --batch-mode dependency:copy -Dartifact=$(FLINK_JAR) -DoutputDirectory=.tools/flink
 	$(BIN)/pytest -m flink
 
+# Ultralytics is under the AGPL, so it is only a check, in an environment of its own.
+test-ultralytics: .venv/.dev .bench/ultralytics/.ready
+	$(BIN)/pytest tests/ultralytics_check/check_exports.py $(ARGS)
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -71,9 +76,17 @@ tools:
 	cd $(@D)/source && go build -buildvcs=false -o ../prism ./go/cmd/prism
 	rm -rf $(@D)/source
 
-bench: .venv/.dev tools $(foreach name,plain img2dataset readers datumaro mosaic ray,.bench/$(name)/.ready)
-	@test -n "$(PHOTOS)" || { echo "Name a folder of JPEG photos: make bench PHOTOS=path [COUNT=20000] [ROUNDS=3]"; exit 2; }
-	$(BIN)/python benchmarks/run_all.py "$(PHOTOS)" --count $(or $(COUNT),20000) --rounds $(or $(ROUNDS),3)
+PEERS := img2dataset ray readers sahi supervision cleanlab
+
+# Said before anything is installed.
+ifneq ($(filter bench bench-quick,$(MAKECMDGOALS)),)
+ifeq ($(PHOTOS),)
+$(error Name a folder of JPEG photos, with a folder for each class: make $(MAKECMDGOALS) PHOTOS=path)
+endif
+endif
+
+bench bench-quick: .venv/.dev $(foreach name,plain $(PEERS),.bench/$(name)/.ready)
+	$(BIN)/python benchmarks/run_all.py "$(PHOTOS)" $(if $(filter bench-quick,$@),--quick) $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -101,27 +114,17 @@ $(BIN)/uv:
 	$(call install,$(@D)/bin,--constraint constraints.txt --editable . psutil)
 	touch $@
 
-.bench/img2dataset/.ready: | $(BIN)/uv
-	$(PYTHON) -m venv $(@D)
-	$(call install,$(@D)/bin,img2dataset==1.47.0)
-	touch $@
+# What each of the other environments holds.
+img2dataset_needs := img2dataset==1.47.0
+ray_needs := 'ray[data]==2.61.0' pillow==13.0.0 webdataset==1.0.2
+readers_needs := --constraint constraints.txt tensorflow-cpu tensorflow-datasets importlib_resources
+readers_needs += torch torchvision simplejpeg opencv-python-headless grain array-record spdl==0.8.0
+sahi_needs := --constraint constraints.txt sahi==0.12.8
+supervision_needs := --constraint constraints.txt supervision==0.34.3 opencv-python-headless
+cleanlab_needs := cleanlab==2.9.0
+ultralytics_needs := --constraint constraints.txt ultralytics-opencv-headless==8.4.190
 
-.bench/datumaro/.ready: | $(BIN)/uv
+.bench/%/.ready: constraints.txt | $(BIN)/uv
 	$(PYTHON) -m venv $(@D)
-	$(call install,$(@D)/bin,datumaro==1.13.12)
-	touch $@
-
-.bench/readers/.ready: constraints.txt | $(BIN)/uv
-	$(PYTHON) -m venv $(@D)
-	$(call install,$(@D)/bin,--constraint constraints.txt tensorflow-cpu tensorflow-datasets importlib_resources webdataset torch torchvision simplejpeg opencv-python-headless datasets grain array-record litdata==0.2.78 spdl==0.8.0)
-	touch $@
-
-.bench/mosaic/.ready: | $(BIN)/uv
-	$(PYTHON) -m venv $(@D)
-	$(call install,$(@D)/bin,mosaicml-streaming==0.13.0)
-	touch $@
-
-.bench/ray/.ready: | $(BIN)/uv
-	$(PYTHON) -m venv $(@D)
-	$(call install,$(@D)/bin,'ray[data]==2.61.0' pillow==13.0.0 webdataset==1.0.2)
+	$(call install,$(@D)/bin,$($*_needs))
 	touch $@

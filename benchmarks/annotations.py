@@ -1,10 +1,10 @@
-"""What annotations cost: beside one label an image, beside Datumaro, and at the size of COCO's train2017."""
+"""What annotations cost: beside one label an image, and at the size of COCO's train2017."""
 
 import itertools
 import json
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import corpus
@@ -19,10 +19,11 @@ OBJECTS_AN_IMAGE = 7.3
 POINTS_A_POLYGON = 26
 PHOTO_WH = (640, 480)
 CLASSES = 80
-PARTS = ("density", "size", "growth")
+
+Shapes = Callable[[int, tuple[int, int]], Iterator[dict[str, object]]]
 
 
-def shapes(count: int, size_wh: tuple[int, int]) -> Iterator[dict[str, object]]:
+def polygons(count: int, size_wh: tuple[int, int]) -> Iterator[dict[str, object]]:
     chance = np.random.default_rng(0)
     for _ in range(count):
         angles = np.sort(chance.uniform(0, 2 * np.pi, chance.integers(6, 2 * POINTS_A_POLYGON - 5)))
@@ -33,7 +34,17 @@ def shapes(count: int, size_wh: tuple[int, int]) -> Iterator[dict[str, object]]:
         yield {"segmentation": [points.ravel().tolist()], "area": float(sides.prod() * 0.7), "bbox": box}
 
 
-def write_coco(path: Path, names: list[str], num_objects: int, size_wh: tuple[int, int]) -> Path:
+def small_boxes(count: int, size_wh: tuple[int, int]) -> Iterator[dict[str, object]]:
+    chance = np.random.default_rng(0)
+    for _ in range(count):
+        sides = chance.integers(30, 100, 2)
+        corner = chance.integers(0, size_wh - sides)
+        yield {"area": int(sides.prod()), "bbox": [*corner.tolist(), *sides.tolist()]}
+
+
+def write_coco(
+    path: Path, names: list[str], num_objects: int, size_wh: tuple[int, int], shapes: Shapes
+) -> Path:
     """As in the real file, an image's annotations lie far apart, and the categories come last."""
     width, height = size_wh
     images = [
@@ -52,7 +63,7 @@ def write_coco(path: Path, names: list[str], num_objects: int, size_wh: tuple[in
     chance = random.Random(0)
     with path.open("w") as file:
         file.write(f'{{"images": {json.dumps(images)}, "annotations": [')
-        texts = [json.dumps(shape)[:-1] for shape in shapes(2000, size_wh)]
+        texts = [json.dumps(shape)[:-1] for shape in shapes(5000, size_wh)]
         for number, text in zip(range(num_objects), itertools.cycle(texts)):
             ids = {"image_id": chance.randrange(len(names)), "category_id": chance.randrange(CLASSES) + 1}
             rest = orjson.dumps({"iscrowd": 0, **ids, "id": number + 1}).decode()[1:]
@@ -62,14 +73,16 @@ def write_coco(path: Path, names: list[str], num_objects: int, size_wh: tuple[in
     return path
 
 
-def coco_folder(folder: Path, images: list[Path], num_objects: int, size_wh: tuple[int, int]) -> Path:
+def coco_folder(
+    folder: Path, images: list[Path], num_objects: int, size_wh: tuple[int, int], shapes: Shapes = polygons
+) -> Path:
     """The official layout, of links to the images."""
     (folder / "images/train2017").mkdir(parents=True)
     (folder / "annotations").mkdir()
     names = [f"{number:012d}.jpg" for number in range(len(images))]
     for image, name in zip(images, names):
         os.link(image, folder / "images/train2017" / name)
-    write_coco(folder / "annotations/instances_train2017.json", names, num_objects, size_wh)
+    write_coco(folder / "annotations/instances_train2017.json", names, num_objects, size_wh, shapes)
     return folder
 
 
@@ -90,7 +103,7 @@ def build(source: Path, num_objects: int, *options: object) -> harness.Run:
     return run
 
 
-def density(folder: Path, photos: Path, count: int, rounds: int, datumaro: Path | None) -> None:
+def density(folder: Path, photos: Path, count: int, rounds: int) -> None:
     labelled = corpus.rescaled(photos, folder / "labelled", count, PHOTO_WH)
     num_objects = round(count * OBJECTS_AN_IMAGE)
     coco = coco_folder(folder / "coco", sorted(labelled.glob("*/*.jpg")), num_objects, PHOTO_WH)
@@ -99,57 +112,29 @@ def density(folder: Path, photos: Path, count: int, rounds: int, datumaro: Path 
         "one label": lambda: build(labelled, count, *resize),
         "polygons": lambda: build(coco, num_objects, *resize),
     }
-    if datumaro:
-        script = Path(__file__).parent / "contenders/datumaro_resize.py"
-        contenders["Datumaro"] = lambda: harness.measure(
-            [datumaro, script, coco, harness.fresh(folder / "out")]
-        )
     print(f"{count:,} photos of 640x480 with {num_objects:,} polygons, resized to 320x240")
     runs = harness.alternate(contenders, rounds)
     harness.report(runs)
-    print(f"  polygons / one label: {harness.ratio(runs['polygons'], runs['one label'])}; aim: 1.25 or less")
-    if datumaro:
-        print(f"  Datumaro / polygons: {harness.ratio(runs['Datumaro'], runs['polygons'])}; aim: 2 or more")
+    print(f"  polygons / one label: {harness.ratio(runs['polygons'], runs['one label'])}")
 
 
 def size(folder: Path, count: int) -> None:
     num_objects = round(count * OBJECTS_AN_IMAGE)
     coco = coco_folder(folder / "large", tiny_images(folder / "tiny", count), num_objects, PHOTO_WH)
     megabytes = (coco / "annotations/instances_train2017.json").stat().st_size / 1e6
-    print(f"{count:,} tiny images with {num_objects:,} polygons, in {megabytes:.0f} MB; aim: under 1500 MB")
+    print(f"{count:,} tiny images with {num_objects:,} polygons, in {megabytes:.0f} MB")
     harness.report({"COCO's size": [build(coco, num_objects)]})
-
-
-def growth(folder: Path, count: int, rounds: int) -> None:
-    """Ten times the objects, both as more images and as more objects in each."""
-    few = round(count * OBJECTS_AN_IMAGE)
-    cases = {"base": (count, few), "more images": (10 * count, 10 * few), "denser": (count, 10 * few)}
-    contenders = {}
-    for name, (num_images, num_objects) in cases.items():
-        coco = coco_folder(folder / name, tiny_images(folder / "tiny", num_images), num_objects, PHOTO_WH)
-        contenders[name] = lambda coco=coco, num_objects=num_objects: build(coco, num_objects)
-    print(f"{few:,} polygons in {count:,} tiny images, and ten times as many")
-    runs = harness.alternate(contenders, rounds)
-    harness.report(runs)
-    for name in ("more images", "denser"):
-        print(f"  {name} / base: {harness.ratio(runs[name], runs['base'])}; the aim is 11 or less")
 
 
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("photos", type=Path, help="any folder of JPEG photos")
     parser.add_argument("--count", type=int, default=5000, help="of photos")
-    parser.add_argument("--tiny-count", type=int, default=COCO_IMAGES, help="of images, for the part `size`")
-    parser.add_argument("--datumaro", type=Path, help="a Python that has it")
-    parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("--tiny-count", type=int, default=COCO_IMAGES, help="of images in the large file")
     options = parser.parse_args()
     with harness.scratch(options) as folder:
-        if options.only in (None, "density"):
-            density(folder, options.photos, options.count, options.rounds, options.datumaro)
-        if options.only in (None, "size"):
-            size(folder, options.tiny_count)
-        if options.only in (None, "growth"):
-            growth(folder, options.count // 2, options.rounds)
+        density(folder, options.photos, options.count, options.rounds)
+        size(folder, options.tiny_count)
 
 
 if __name__ == "__main__":

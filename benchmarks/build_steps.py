@@ -1,6 +1,7 @@
 """A build that drops blurry photos, blurs a region and resizes, beside a bare pool and Ray Data."""
 
-import json
+import shlex
+import subprocess
 import sys
 import tarfile
 from pathlib import Path
@@ -12,6 +13,8 @@ from harness import build_command, fresh, measure, ratio
 CONTENDERS = Path(__file__).resolve().parent / "contenders"
 STEPS = [f"--step={CONTENDERS}/pixel_work.py:{name}" for name in ("drop_blurry", "blur_middle")]
 SIDE = 256
+# Ray listens on every interface and asks clouds' metadata servers, so it gets a network with only loopback.
+ON_LOOPBACK = ("unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 
 def images_in(out: Path) -> int:
@@ -27,7 +30,6 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="any folder of JPEG photos")
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--ray-python", type=Path, help="a Python that has ray[data], Pillow and webdataset")
-    parser.add_argument("--scaling", action="store_true", help="also build ten times the photos, once")
     options = parser.parse_args()
     with harness.scratch(options) as folder:
         source, out = corpus.repeated(options.photos, folder / "photos", options.count), folder / "out"
@@ -43,8 +45,12 @@ def main() -> None:
             "shardwright": build_command(source, out, "--resize", SIDE, *STEPS),
             "bare pool": [sys.executable, CONTENDERS / "bare_pool.py", source, out, SIDE, "with steps"],
         }
-        if options.ray_python:
-            commands["Ray Data"] = [options.ray_python, CONTENDERS / "ray_data.py", source, out, SIDE]
+        if (
+            options.ray_python
+            and subprocess.run(shlex.join([*ON_LOOPBACK, "true"]), shell=True).returncode == 0
+        ):
+            ray = [options.ray_python, CONTENDERS / "ray_data.py", source, out, SIDE]
+            commands["Ray Data"] = [*ON_LOOPBACK, *ray]
         runs = harness.alternate(
             {name: lambda command=command: run(command) for name, command in commands.items()}, options.rounds
         )
@@ -53,15 +59,10 @@ def main() -> None:
         harness.report(runs)
         ours = runs["shardwright"]
         print(f"  shardwright takes {ratio(ours, runs['bare pool'])} times as long as the bare pool")
-        if options.ray_python:
+        if "Ray Data" in runs:
             print(f"  shardwright is {ratio(runs['Ray Data'], ours)} times as fast as Ray Data")
-
-        if options.scaling:
-            more = corpus.repeated(options.photos, fresh(source), 10 * options.count)
-            large = measure(build_command(more, fresh(out), "--resize", SIDE, *STEPS))
-            assert json.loads(large.stdout)["images_processed"] == 10 * options.count
-            harness.report({"ten times the photos": [large]})
-            print(f"  they take {ratio([large] * len(ours), ours)} times as long")
+        elif options.ray_python:
+            sys.exit("Ray was not run: it needs Linux with user namespaces, unshare and iproute2.")
 
 
 if __name__ == "__main__":

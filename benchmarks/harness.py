@@ -20,6 +20,7 @@ import psutil
 from shardwright.common.machine import every_core
 
 T = TypeVar("T")
+OFTEN = 0.02  # Seconds between looks at memory, where that is the figure. Looking slows the run.
 
 
 class Run(NamedTuple):
@@ -38,13 +39,13 @@ class Ratio(NamedTuple):
         return f"{self.median:.2f} ({self.low:.2f} to {self.high:.2f})"
 
 
-def measure(command: Sequence[object], env: Mapping[str, str] | None = None) -> Run:
+def measure(command: Sequence[object], env: Mapping[str, str] | None = None, interval: float = 0.2) -> Run:
     """Run a command from its start to its end."""
     peak, ended = 0, threading.Event()
 
     def watch(root: psutil.Process) -> None:
         nonlocal peak
-        while not ended.wait(0.2):
+        while not ended.wait(interval):
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_info().rss for p in (root, *root.children(recursive=True))))
 

@@ -7,12 +7,13 @@ import socket
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
+import corpus
 import harness
 from aiohttp import web
 
 import shardwright as sw
-from shardwright.dataset import manifest
 
 RUN = 32
 
@@ -39,14 +40,7 @@ def read_epoch(path, ranks, rank):
         pass
 
 
-def main():
-    parser = harness.arguments(__doc__, rounds=5)
-    parser.add_argument("dataset", help="a local dataset, built with --resize 256")
-    parser.add_argument("--delay", type=float, default=20, help="milliseconds added to each request")
-    parser.add_argument("--ranks", type=int, default=4)
-    options = parser.parse_args()
-    folder, _ = manifest.find(options.dataset)
-
+def compare(folder, options):
     def epoch(path):
         """Seconds from `open` to the last rank's last batch."""
         start = time.perf_counter()
@@ -74,12 +68,27 @@ def main():
         server.terminate()
         server.join()
 
-    print(harness.machine())
     for name, seconds in runs.items():
         print(f"  {name:<6}  {statistics.median(seconds):.2f} s an epoch")
     print(f"Remote keeps {harness.ratio(runs['local'], runs['remote'])} of the local speed.")
     requests, fetched = (total / options.rounds for total in sent)
     print(f"An epoch makes {requests:.0f} requests, for {fetched / used:.3f} times the bytes of its images.")
+
+
+def main():
+    parser = harness.arguments(__doc__)
+    parser.add_argument("photos", type=Path, help="any folder of JPEG photos")
+    parser.add_argument("--count", type=int, default=10_000)
+    parser.add_argument("--delay", type=float, default=20, help="milliseconds added to each request")
+    parser.add_argument("--ranks", type=int, default=4)
+    options = parser.parse_args()
+    with harness.scratch(options) as folder:
+        source = corpus.repeated(options.photos, folder / "photos", options.count)
+        harness.measure(harness.build_command(source, folder, "--resize", 256, "--shard-size", "64MB"))
+        print(
+            f"{options.count:,} photos of 256 pixels, {options.ranks} ranks, {options.delay:g} ms a request"
+        )
+        compare(str(folder / "bench/1.0.0"), options)
 
 
 if __name__ == "__main__":
