@@ -53,6 +53,25 @@ def assert_same_objects(pairs, layout):
                 np.testing.assert_allclose(after["objects"][name], values, atol=0.1, err_msg=name)
 
 
+def assert_pycocotools_reads_the_same(exported, pairs):
+    """The ids of the second build are the paths of the exported images."""
+    by_file = {after["id"].rpartition("images/")[2]: before["objects"] for before, after in pairs}
+    for path in exported.glob("annotations/*.json"):
+        coco = COCO(path)
+        split = path.stem.removeprefix("instances_")
+        for image_id, image in coco.imgs.items():
+            objects = by_file.pop(f"{split}/{image['file_name']}")
+            for row, (one, box) in enumerate(zip(coco.imgToAnns[image_id], objects["boxes"], strict=True)):
+                np.testing.assert_allclose(one["bbox"], [*box[:2], *box[2:] - box[:2]], atol=0.1)
+                if one.get("segmentation"):
+                    assert np.array_equal(coco.annToMask(one), objects["masks"][row])
+    assert not by_file
+
+
+PARQUET = {"objects_field": "objects", "box_format": "xywh"}
+SQUIRRELS = "yolo/squirrels/squirrelsandnuts_train_10images.zip"
+
+
 @pytest.mark.parametrize(
     ("source", "layout", "options"),
     [
@@ -64,11 +83,34 @@ def assert_same_objects(pairs, layout):
         ("yolo/sharks", "yolo", {}),
         ("voc/bccd", "yolo", {"max_errors": "100%"}),
         ("labelme/nuts", "yolo-seg", {}),
-        ("parquet/sharks", "coco", {"objects_field": "objects", "box_format": "xywh"}),
+        ("labelme/nuts", "coco", {}),
+        ("parquet/sharks", "coco", PARQUET),
+        (SQUIRRELS, "yolo", {"max_errors": "100%"}),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                ("coco/pixelwise", "yolo", {}),
+                ("yolo/sharks", "coco", {}),
+                (SQUIRRELS, "coco", {"max_errors": "100%"}),
+                ("voc/bccd", "coco", {"max_errors": "100%"}),
+                ("labelme/nuts", "yolo", {}),
+                ("parquet/sharks", "yolo", PARQUET),
+            ]
+        ),
     ],
 )
 def test_real_sets_come_back_with_the_same_objects(tmp_path, source, layout, options):
-    assert_same_objects(there_and_back(tmp_path, real_data(f"annotated/{source}"), layout, **options), layout)
+    pairs = there_and_back(tmp_path, real_data(f"annotated/{source}"), layout, **options)
+    assert_same_objects(pairs, layout)
+    if layout == "coco":
+        assert_pycocotools_reads_the_same(tmp_path / "exported", pairs)
+
+
+def test_rotated_boxes_come_back_with_the_same_corners(tmp_path):
+    put(tmp_path / "raw/images/0.jpg", photo(0))
+    put(tmp_path / "raw/labelTxt/0.txt", "20.3 4.1 50.3 14.1 44.3 32.1 14.3 22.1 ship 0")
+    [(before, after)] = there_and_back(tmp_path, tmp_path / "raw", "yolo-obb")
+    np.testing.assert_allclose(after["objects"]["corners"], before["objects"]["corners"], atol=0.1)
 
 
 @pytest.mark.parametrize("layout", ["yolo", "coco"])
