@@ -11,7 +11,7 @@ from annotations import COCO_IMAGES
 HERE = Path(__file__).resolve().parent
 FULL_COUNT, QUICK_COUNT = 20_000, 5000
 # These need the extras. The others run in an install with none, as each peer does.
-NEED_EXTRAS = ("build_on_dask", "reader_peers")
+NEED_EXTRAS = ("build_on_dask", "reader_peers", "label_doubts", "build_embedding", "doubts_scaling")
 
 
 def program(environment: str, name: str = "python") -> Path:
@@ -40,6 +40,9 @@ def benchmarks(photos: Path, count: int, rounds: int) -> dict[str, list[object]]
         "reader_peers": [*timed(count * 2 // 5), "--batches", batches, "--python", program("readers")],
         "reader_remote": timed(count // 2),
         "copies_found": [photos],
+        "label_doubts": [photos, "--cleanlab-python", program("cleanlab")],
+        "build_embedding": timed(count // 25),
+        "doubts_scaling": ["--count", min(count * 40, 200_000), "--rounds", rounds if is_full else 1],
     }
 
 
