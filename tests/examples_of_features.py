@@ -1,6 +1,7 @@
 """For each feature, what a source might hold for three samples. The contract tests run over these."""
 
 from collections import Counter
+from fractions import Fraction
 
 import numpy as np
 from PIL import Image
@@ -10,10 +11,11 @@ from shardwright.dataset.sample import Annotation, Sample
 from shardwright.dataset.schema import Schema, in_order
 from shardwright.features import feature_types
 from shardwright.features.arrays import Arrays
+from shardwright.features.pairs import PairForm, Pairs
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.mask_classes import MaskReading
 from shardwright.features.spatial.mask_reading import MaskFile
-from shardwright.features.spatial.masks import prepare_mask
+from shardwright.features.spatial.masks import mask_in_view, read_mask
 from shardwright.features.spatial.rows import ObjectRow
 from shardwright.geometry import View
 from shardwright.outputs.shards import make_record
@@ -32,7 +34,23 @@ def stripes(*values):
     return MaskFile(png, MaskReading.of_values({0: "sky", 3: "Straße", 7: "bus"}), "mask.png")
 
 
+def prepare_mask(data, mask, image, warnings):
+    return mask_in_view(read_mask(data, mask, warnings), mask, image, warnings)
+
+
+def partners(level):
+    """A depth map of 16 bits at the image's size, and a JPEG in colour at twice that."""
+    depth = encoded(Image.fromarray(np.full((40, 48), 300 * level, np.uint16)), "PNG")
+    large = encoded(Image.new("RGB", (96, 80), (level, 0, 9)))
+    return {"depth": depth, "large": large}
+
+
+PAIRS = Pairs(
+    (PairForm("depth", "png", 1, "uint16", Fraction(1)), PairForm("large", "jpeg", 3, "uint8", Fraction(2)))
+)
+
 RAW = {
+    "pairs": [PAIRS.decode(partners(level)) for level in (1, 99, 200)],
     "objects": [
         [
             ObjectRow(
@@ -80,7 +98,7 @@ def values_of(kind):
 
 def nothing_of(kind):
     """None, for a feature that a sample may lack."""
-    return [] if kind is Arrays else [None]
+    return [] if kind in (Arrays, Pairs) else [None]
 
 
 def instance_of(kind):
@@ -105,6 +123,6 @@ def records_with(kinds, image):
         contents = {kind: contents_of(kind, value) for kind, value in zip(kinds, values)}
         records.append(make_record(bare._replace(**own, annotations=others), schema, image, contents))
     arrays = (
-        tuple(one for one in others if one.feature is Arrays) if kinds else ()
+        tuple(one for one in others if not nothing_of(one.feature)) if kinds else ()
     )  # No sample may lack them.
     return schema, [*records, make_record(bare._replace(annotations=arrays), schema, image, {})]

@@ -3,10 +3,11 @@
 import dataclasses
 import io
 import json
+import math
 import os
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from shardwright.dataset import index, manifest
 from shardwright.dataset.sample import Annotation
@@ -43,6 +44,24 @@ def png(pixels, orientation=1, palette=None):
     buffer = io.BytesIO()
     image.save(buffer, "PNG", **({"exif": exif} if orientation > 1 else {}))
     return buffer.getvalue()
+
+
+def turned(x, y, width, height, degrees):
+    """Clockwise on the screen, where y grows downwards."""
+    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    offsets = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (width / 2, height / 2)
+    return offsets @ np.array([[cosine, sine], [-sine, cosine]]) + (x, y)
+
+
+def drawn(shapes, size):
+    image = Image.new("L", (4 * size[0], 4 * size[1]))
+    for corners in shapes:
+        ImageDraw.Draw(image).polygon([(4 * x, 4 * y) for x, y in corners.tolist()], fill=255)
+    return np.asarray(image.reduce(4))
+
+
+def flat(corners):
+    return " ".join(map(str, np.ravel(corners)))
 
 
 def mask_file(path, reading):

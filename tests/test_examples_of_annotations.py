@@ -11,6 +11,7 @@ from painted import build_annotated, mask_file, png
 from scenes import extent
 from support import ROOT, put
 
+import shardwright as sw
 from shardwright.features.spatial.mask_classes import MaskReading
 from shardwright.features.spatial.rows import ObjectRow, pack_objects
 
@@ -56,3 +57,11 @@ def test_the_detector_learns(shapes):
 def test_the_segmenter_learns(shapes):
     overlaps = trained("train_segmenter.py", shapes, "--epochs", 5, "--size", 24)["iou"]
     assert list(overlaps) == ["ground", *COLOURS] and min(overlaps.values()) > 0.75
+
+
+def test_detr_takes_a_step_and_pycocotools_scores_it(shapes):
+    result = trained("train_detr.py", shapes, "--size", 48, "--batch", 8)
+    val = list(sw.open(shapes, "val"))
+    assert result["images"] == len(val)
+    assert result["objects"] == sum(len(sample["objects"]["boxes"]) for sample in val)
+    assert 0 < result["loss"] < 100 and 0 <= result["map"] <= 1

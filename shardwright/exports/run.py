@@ -39,6 +39,12 @@ def export(
 ) -> Exported:
     folder, found = manifest.find(dataset)
     root = _free_folder(target)
+    if pairs := [column.name for column in found.schema.columns if column.is_further_image]:
+        raise UsageError(
+            f"--as {layout_name} has no place for the pair {pairs[0]!r}. Nothing was written. To export "
+            "the rest, build the raw data with --ignore for those files in place of --pair. To have them "
+            "as files, unpack the dataset's WebDataset tars."
+        )
     layout = LAYOUTS[layout_name](found, skips_crowds)
     total, done = sum(split.num_samples for split in found.splits.values()), 0
 

@@ -40,6 +40,11 @@ _MOST_BYTES_SHUFFLED = 128
 _ROOM_FOR_A_FILE = 1280  # A tar's header and padding, and the header of a .npy file.
 
 
+def is_free_name(name: str) -> bool:
+    """Whether a column that a user names may be called so."""
+    return bool(_NAME.fullmatch(name)) and name not in _TAKEN_NAMES and not name.endswith(_TAKEN_ENDING)
+
+
 class ArrayType(NamedTuple):
     """What all the arrays of one name share."""
 

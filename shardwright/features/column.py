@@ -6,6 +6,7 @@ import math
 import struct
 from dataclasses import dataclass
 from enum import Enum, auto
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, cast
 
@@ -21,7 +22,7 @@ NO_CLASS = -1
 class ColumnType(Enum):
     """What one element of a column is, and the Python type that holds it."""
 
-    IMAGE = auto()  # bytes: an encoded RGB image
+    IMAGE = auto()  # bytes: an encoded image: the sample's own, in RGB, or with a dtype a further one
     BYTES = auto()  # bytes
     TEXT = auto()  # str
     JSON = auto()  # str: the text of a JSON object
@@ -61,7 +62,12 @@ class Column:
     extension: str = ""  # How the file's name ends, as in "jpg" or "mask.png".
     tfds_name: str = ""  # Where TFDS's own datasets have another name for it.
     in_index: bool = True  # Whether the index has a copy. It never has one of a file.
-    dtype: str = ""  # An ARRAY's, as NumPy names it.
+    dtype: str = ""  # An ARRAY's or a further IMAGE's, as NumPy names it.
+    scale: Fraction = Fraction(1)  # Of a further IMAGE's sides to those of the sample's own.
+
+    @cached_property
+    def is_further_image(self) -> bool:
+        return self.type is ColumnType.IMAGE and bool(self.dtype)
 
     @cached_property
     def group(self) -> str:

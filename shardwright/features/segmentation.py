@@ -19,7 +19,7 @@ from shardwright.features.base import FeatureWithClasses
 from shardwright.features.class_changes import ClassChanges
 from shardwright.features.column import Column, ColumnType, Values, ignore_value, mask_type
 from shardwright.features.spatial import masks
-from shardwright.features.spatial.base import Canvas, PictureFeature, PictureFile
+from shardwright.features.spatial.base import Canvas, PictureFeature, PictureFile, PreparedPicture
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.mask_classes import BACKGROUND_NAMES
 from shardwright.features.spatial.mask_pixels import decode_mask, distinct_values, encode_png
@@ -70,24 +70,29 @@ class Segmentation(PictureFeature, FeatureWithClasses):
         return raw
 
     @staticmethod
-    def file_of(value: MaskFile | PreparedMask, image: ImageFacts, source: str) -> PictureFile:
-        mask = value.as_file(f"of {source}") if isinstance(value, PreparedMask) else value
+    def files_of(value: MaskFile | PreparedMask, image: ImageFacts, source: str) -> list[PictureFile]:
+        mask = value.as_file(f"of {source}")
         if mask.file == ALL_GROUND:
             zeros = _zeros_as_png(image.upright_wh, mask.reading.by_colour)
             mask = mask._replace(file=zeros, drawn_on="upright")
         settings = (_hash_of(mask.reading), _hash_of(mask.class_changes), mask.drawn_on)
-        return PictureFile(mask.file, mask.declared_in, settings, mask)
+        return [PictureFile(mask.file, mask.declared_in, settings, mask)]
+
+    @staticmethod
+    def read(data: bytes, value: MaskFile, warnings: Counter[str]) -> masks.CodedMask:
+        return masks.read_mask(data, value, warnings)
 
     @staticmethod
     def prepare(
-        data: bytes, value: MaskFile, image: ImageFacts, warnings: Counter[str]
+        pixels: masks.CodedMask, value: MaskFile, image: ImageFacts, warnings: Counter[str]
     ) -> tuple[bytes, Values]:
-        mask = masks.prepare_mask(data, value, image, warnings)
+        mask = masks.mask_in_view(pixels, value, image, warnings)
         assert isinstance(mask.png, bytes)
         return mask.png, {name: getattr(mask, name) for name in _FACTS}
 
     @staticmethod
-    def prepared(value: MaskFile, file: Blob, facts: Values) -> PreparedMask:
+    def prepared(pictures: Sequence[PreparedPicture]) -> PreparedMask:
+        [(value, file, facts)] = pictures
         own: Values = {name: tuple(fact) if isinstance(fact, list) else fact for name, fact in facts.items()}
         return PreparedMask(png=file, listed=value.reading.classes, **own)
 
@@ -106,8 +111,7 @@ class Segmentation(PictureFeature, FeatureWithClasses):
     @staticmethod
     def with_classes_changed(value: MaskFile | PreparedMask, changes: ClassChanges) -> MaskFile:
         """The pixels of a class that is left out become "ignore", as the mask is prepared."""
-        mask = value.as_file("of a built dataset") if isinstance(value, PreparedMask) else value
-        return mask._replace(class_changes=changes)
+        return value.as_file()._replace(class_changes=changes)
 
     @staticmethod
     def tally(value: MaskFile | PreparedMask | IndexedMask) -> Iterable[str]:

@@ -41,6 +41,7 @@ class PictureCanvas:
         self._is_large = max(picture.size) >= _LEAST_SIDE_FOR_NAMES
         self._thickness = 2 if self._is_large else 1
         self._names: list[tuple[float, float, int, str]] = []
+        self._further: list[tuple[Image.Image, str]] = []
 
     def box(self, box_xyxy: Sequence[float], colour: int, name: str) -> None:
         left, top, right, bottom = box_xyxy
@@ -68,6 +69,23 @@ class PictureCanvas:
     def dot(self, point_xy: tuple[float, float], colour: int) -> None:
         self._pen.circle(point_xy, self._thickness + 1, fill="white", outline="black")
 
+    def beside(self, pixels: np.ndarray, name: str) -> None:
+        if pixels.dtype != np.uint8:  # A depth map uses little of its range, and would be black.
+            pixels = (pixels * (255 / max(int(pixels.max()), 1))).astype(np.uint8)
+        self._further.append((Image.fromarray(pixels).resize(self._picture.size), name))
+
+    def side_by_side(self) -> Image.Image:
+        """The picture, and to its right each further image under its name."""
+        width, height = self._picture.size
+        row = Image.new("RGB", (width * (1 + len(self._further)), height))
+        row.paste(self._picture)
+        for place, (picture, name) in enumerate(self._further, 1):
+            canvas = PictureCanvas(picture.convert("RGB"), self.source_wh)
+            canvas._names.append((0, 0, 0, name))
+            canvas.write_names()
+            row.paste(canvas._picture, (place * width, 0))
+        return row
+
     def write_names(self) -> None:
         names = self._names if self._is_large else []
         if (
@@ -92,7 +110,10 @@ def map_pictures(
     side: int,
     enlarge: bool = False,
 ) -> Iterator[R]:
-    """`function` of each item's picture, within a square of `side` pixels; in parallel and in order."""
+    """`function` of each item's picture, within a square of `side` pixels; in parallel and in order.
+
+    Each pair takes as much again, to the right.
+    """
 
     def plain_picture(item: CatalogItem, image: bytes) -> Image.Image:
         picture = pictures.thumbnail(item, image, side)
@@ -115,6 +136,6 @@ def map_pictures(
         except ValueError as error:
             raise damage(item.location.path, f"is damaged: the sample {item.id!r} {error}") from error
         canvas.write_names()
-        return picture
+        return canvas.side_by_side()
 
     yield from map_records(lambda item, record: function(annotated_picture(item, record)), items, folder)

@@ -145,10 +145,15 @@ class WebDatasetOutput(EndToEndOutput):
         urls = python_literal(self.urls(folder, dataset, split))
         image = IMAGE_EXTENSIONS[dataset.schema.encoding]
         label = "cls" if any(map(_is_cls, dataset.schema.columns)) else "json"
-        masks = [column.extension for column in dataset.schema.columns if column.type is ColumnType.MASK]
+        masks = [
+            column.extension
+            for column in dataset.schema.columns
+            if column.type is ColumnType.MASK or column.is_further_image
+        ]
         decoders = '"rgb8"'
-        if masks:  # As RGB, a mask of 16 bits would lose its values.
-            decoders = f'wds.handle_extension("{masks[0]}", read_mask), {decoders}'
+        if masks:  # As RGB, a mask or a pair of 16 bits would lose its values.
+            extensions = " ".join(masks)
+            decoders = f'wds.handle_extension("{extensions}", read_mask), {decoders}'
             if len(dataset.schema.supervised) == 1:
                 label = masks[0]
         tars = f"wds.WebDataset({urls}, shardshuffle=False)"

@@ -36,6 +36,7 @@ class Names(Enum):
     LINES = auto()  # A short file, whose lines may be given in its place.
     LABEL_FILES = auto()  # Each is FILE or SPLIT=FILE, and may be looked for in SOURCE.
     FOLDER = auto()  # It may be looked for in SOURCE.
+    PAIRS = auto()  # Each is NAME=WHERE, and WHERE may be a folder.
     CODE = auto()  # Each may be FILE.py:NAME.
     AS_IT_IS = auto()  # A dataset or a recipe.
 

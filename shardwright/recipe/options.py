@@ -97,11 +97,24 @@ class SourceOptions:
         repeats=True,
         kept=Kept.ORIGIN,
     )
+    pair: tuple[values.PairPlace, ...] = option(
+        (),
+        Group.READING,
+        "NAME=WHERE",
+        "a further image of each sample, from a folder, a column or an ending; may be repeated",
+        values.pairs,
+        "NAME=WHERE with each name once, such as depth=depth or depth=.depth.png",
+        repeats=True,
+        names=Names.PAIRS,
+        as_json=dict,
+        kept=Kept.ORIGIN,
+    )
     kind: str | None = option(
         None,
         Group.READING,
         "NAME",
-        "what SOURCE is, such as folders, table, coco, yolo, voc or masks; default: detect it",
+        "what SOURCE is, such as folders, table, coco, yolo, voc, dota, kitti, visdrone or masks; "
+        "default: detect it",
         str.lower,
         "the name of a kind of source, such as folders or table",
         kept=Kept.ORIGIN,
@@ -313,7 +326,7 @@ class Options(SourceOptions):
         None,
         Group.IMAGES,
         "HOW",
-        "for WxH: crop, pad or stretch; default: crop, or pad with boxes or masks",
+        "for WxH: crop, pad or stretch; default: crop, or pad with boxes, masks or pairs",
         partial(values.matching, "crop|pad|stretch"),
         "crop, pad or stretch",
         kept=Kept.RECIPE,

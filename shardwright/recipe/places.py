@@ -83,5 +83,7 @@ def _with_each_path(option: Option, value: Any, change: Callable[[Option, str], 
     if option.names is Names.LABEL_FILES and value:
         files = map(LabelFile.parse, value)
         return tuple(str(file._replace(path=change(option, file.path))) for file in files)
+    if option.names is Names.PAIRS and value:
+        return tuple(pair._replace(where=change(option, pair.where)) for pair in option.parse(value))
     is_path = option.names and isinstance(value, str) and (option.names, value) != (Names.FOLDER, NO_MASKS)
     return change(option, value) if is_path else value

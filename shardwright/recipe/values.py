@@ -11,17 +11,21 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardwright.common.sizes import bytes_in
 from shardwright.dataset import layout
 from shardwright.errors import UsageError
+from shardwright.features.arrays import is_free_name
 from shardwright.features.classes import clean_label
+from shardwright.images.extensions import IMAGES
 from shardwright.images.recipe import PixelRange
 from shardwright.limits import MAX_PIXELS
 from shardwright.outputs import all_outputs
+from shardwright.outputs.webdataset import SAMPLE_FIELDS
 
 _LONGEST_NAME = 150
+_NAMES_IN_RECORDS = (*SAMPLE_FIELDS, "image_id", "pairs")
 
 
 def matching(pattern: str | re.Pattern[str], value: str) -> str:
@@ -137,6 +141,35 @@ def globs(value: Any) -> tuple[str, ...]:
 
 def companions(value: Any) -> tuple[str, ...]:
     return tuple(sorted({word.lower().lstrip("*.") for word in _words(value)}))
+
+
+class PairPlace(NamedTuple):
+    name: str
+    where: str
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.where}"
+
+
+def is_ending(where: str) -> bool:
+    """As `.depth.png` and `_right.jpg` are."""
+    return "/" not in where and "." in where and where.rpartition(".")[2].lower() in IMAGES
+
+
+def pairs(value: Any) -> tuple[PairPlace, ...]:
+    items = value.items() if isinstance(value, Mapping) else [value] if isinstance(value, str) else value
+    places = set()
+    for item in items:
+        name, where = item.split("=", 1) if isinstance(item, str) else item
+        if not is_free_name(name) or name in _NAMES_IN_RECORDS:
+            raise UsageError(
+                f"--pair cannot be named {name!r}. Give up to 31 lower-case letters, digits and _ that start "
+                "with a letter and name no other field, such as depth or partner."
+            )
+        places.add(PairPlace(name, path(path(where).removeprefix("*").rstrip("/"))))
+    if len(dict(places)) < len(places):
+        raise ValueError
+    return tuple(sorted(places))
 
 
 def label_files(value: Any) -> tuple[str, ...] | None:

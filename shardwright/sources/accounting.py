@@ -115,7 +115,8 @@ def _refuse_packed_annotations(first: Sequence[FirstSample], request: Request) -
     for extension in sorted({extension for item in first for extension in item.packed_files}):
         name = extension.partition(".")[0]
         contents = [item.packed_files[extension] for item in first if extension in item.packed_files]
-        is_flagged = not {name, extension, extension.removeprefix("companion.")}.isdisjoint(request.companion)
+        flags = [*request.companion, *(pair.where.lstrip(".") for pair in request.pair)]
+        is_flagged = not {name, extension, extension.removeprefix("companion.")}.isdisjoint(flags)
         if is_flagged or 2 * len(contents) <= len(first) or _are_plain(extension, contents):
             continue
         if names.is_image(extension) and not _may_be_masks(name, contents):

@@ -9,6 +9,7 @@ from shardwright.recipe.declare import flag_of
 from shardwright.sources.accounting import account
 from shardwright.sources.files import names
 from shardwright.sources.files.survey import SourceForm, Survey
+from shardwright.sources.partners import with_pairs_inside, with_partners
 from shardwright.sources.plan import Claim, Kind, Plan, Rank
 from shardwright.sources.privacy import PrivacyCheck
 from shardwright.sources.request import Request, build_command, choices
@@ -25,7 +26,9 @@ def detect(request: Request) -> Plan:
 
     For example, `detect(Request("/data/pets")).kind` is "class folders".
     """
-    survey, claims = _claims_through_wrapper(Survey(request))
+    request = with_pairs_inside(request)
+    whole = Survey(request)
+    survey, claims = _claims_through_wrapper(whole)
     if not claims and any(names.extension(path) in names.LAST_RESORT_IMAGES for path in survey.other_files()):
         survey = Survey(request)
         survey.tree.rare_images |= names.LAST_RESORT_IMAGES
@@ -37,6 +40,8 @@ def detect(request: Request) -> Plan:
     [(kind, claim)] = claims.items()
     _refuse_flags_not_taken(survey, kind, claim)
     plan = account(kind.plan(survey, claim), survey)
+    if request.pair:
+        plan = with_partners(plan, whole)
     reason = claim.reason
     if survey.request.path != request.path:
         reason += f", inside {survey.request.path.removeprefix(request.path).strip('/') + '/'!r}"

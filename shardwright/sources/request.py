@@ -1,6 +1,7 @@
 """What the user said about the source, and the commands that say it otherwise."""
 
 import dataclasses
+import glob
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 from shardwright.recipe.declare import Option
 from shardwright.recipe.options import NO_MASKS as NO_MASKS
 from shardwright.recipe.options import SOURCE_OPTIONS, SourceOptions
+from shardwright.recipe.values import is_ending
 from shardwright.text import plain, printable
 
 NO_LABEL = "none"
@@ -47,6 +49,12 @@ class Request(SourceOptions):
         return self.label_columns or tuple(map(str, range(self.multi_hot_width))) or None
 
     @property
+    def hidden(self) -> tuple[str, ...]:
+        """Globs for the files that no kind is to see: those ignored, and the partners of `--pair`."""
+        places = [where for _, where in self.pair if not where.startswith("/")]
+        return (*self.ignore, *("*" * is_ending(where) + glob.escape(where) for where in places))
+
+    @property
     def asks_for_masks(self) -> bool:
         return self.masks != NO_MASKS and bool(self.masks or self.mask_classes)
 
@@ -55,6 +63,11 @@ class Request(SourceOptions):
         if self.target_field and self.label_field is None:
             return self.multi_label or self.label_pattern is not None
         return self.label_field not in (NO_LABEL, "")
+
+
+def pair_column(name: str) -> str:
+    """The companion as which a table gives the column of a `--pair`."""
+    return f"pair_{name}"
 
 
 def some(names: Iterable[str]) -> str:

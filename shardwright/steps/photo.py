@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shardwright import storage
 from shardwright.dataset.sample import Sample
 from shardwright.errors import BadAnnotation, UsageError
 from shardwright.features.arrays import Arrays
 from shardwright.features.objects import Objects
 from shardwright.features.segmentation import Segmentation
 from shardwright.features.spatial import masks
+from shardwright.features.spatial.fitting import details_of
 from shardwright.features.spatial.frames import ImageFacts
-from shardwright.features.spatial.mask_reading import ALL_GROUND, MaskFile
+from shardwright.features.spatial.mask_reading import ALL_GROUND
 from shardwright.features.spatial.packed import NO_ID
 from shardwright.geometry import SizeWH, View
 from shardwright.images.prepare import SourceImage
@@ -70,6 +70,7 @@ class Photo:
         self.account = account
         self._setting = setting
         self._values = dict(sample.annotations)
+        self._mask: masks.CodedMask | None = None
 
     def pixels(self) -> np.ndarray:
         with self._noting_fault():
@@ -102,11 +103,12 @@ class Photo:
         if Segmentation not in self._values:
             return None
         with self._noting_fault():
-            value = _as_file(self._values[Segmentation])
+            value = self._values[Segmentation].as_file()
             image = self._facts(window, "upright" if value.file == ALL_GROUND else value.drawn_on)
-            picture = Segmentation.file_of(value, image, self.sample.source)
-            data = _contents(picture.file, f"the mask {picture.declared_in}")
-            prepared = masks.prepare_mask(data, picture.value, image, Counter())
+            [picture] = Segmentation.files_of(value, image, self.sample.source)
+            if self._mask is None:
+                self._mask = masks.read_mask(picture.contents("mask"), picture.value, Counter())
+            prepared = masks.mask_in_view(self._mask, picture.value, image, Counter())
         # With no list of classes, each value is its own index.
         highest = max((int(name) for name in prepared.found if name.isdecimal()), default=-1)
         names = self._setting.mask_classes or map(str, range(highest + 1))
@@ -149,15 +151,11 @@ def seen_by_steps(sample: Sample, setting: StepSetting) -> tuple[Any, ...]:
         seen += [bare, [feature.class_indexes[name] for name in objects.classes], setting.annotations_on]
         seen += [feature.has_masks, feature.has_corners, feature.num_keypoints, feature.flip_indexes]
     if (mask := values.get(Segmentation)) is not None:
-        mask = _as_file(mask)
+        mask = mask.as_file()
         if isinstance(mask.file, Blob) and mask.file.stamp:
             mask = mask._replace(file=mask.file._replace(path=""))
         seen += [mask, setting.mask_classes, setting.annotations_on]
     return tuple(seen)
-
-
-def _as_file(mask: MaskFile | masks.PreparedMask) -> MaskFile:
-    return mask.as_file("of a built dataset") if isinstance(mask, masks.PreparedMask) else mask
 
 
 def _attached_to(sample: Sample) -> list[str]:
@@ -171,20 +169,12 @@ def _with_classes(feature: Objects, names: tuple[str, ...]) -> Objects:
     return dataclasses.replace(feature, classes=(*feature.classes, *unlisted)) if unlisted else feature
 
 
-def _contents(file: Blob | bytes, name: str) -> bytes:
-    data = file if isinstance(file, bytes) else storage.read_blobs([file])[0]
-    if data is None:
-        raise BadAnnotation(f"{name} is missing")
-    return data
-
-
 class _ObjectsOfItem(Mapping[str, Any]):
     """Instance masks are large, so they are drawn only when asked for."""
 
     def __init__(self, feature: Objects, fitted: Any, size_wh: SizeWH) -> None:
-        contents = [_contents(blob, fitted.declared_in) for blob in feature.blobs(fitted)]
         self._feature, self._size_wh = feature, size_wh
-        self._stored = feature.encode(fitted, contents)
+        self._stored = feature.encode(fitted, [details_of(fitted)])
         self._members: dict[str, Any] = {**self._arrays(with_masks=False), "names": fitted.classes}
         further = [column.member for columns in feature.further_fields().values() for column in columns]
         self._names = [*self._members, *further]

@@ -150,9 +150,9 @@ def test_a_fix_decodes_no_image_and_diff_sees_it(root, folder, monkeypatch):
     from shardwright.features.spatial import masks
 
     decoded = []
-    prepare = masks.prepare_mask
+    prepare = masks.read_mask
     monkeypatch.setattr(
-        masks, "prepare_mask", lambda *given: decoded.append(given[1].declared_in) or prepare(*given)
+        masks, "read_mask", lambda *given: decoded.append(given[1].declared_in) or prepare(*given)
     )
     objects = objects_with(CAT._replace(box_xyxy=(20, 10, 62, 30)))
     objects["x/turned.png"] = pack_objects([CAT._replace(mask=[SQUARE[0][2:]])], "", stated_wh=(80, 40))

@@ -1,36 +1,16 @@
 """Rotated boxes from each tool lie on their shapes, whatever the build and the reader do to the image."""
 
 import json
-import math
 
 import numpy as np
 import pytest
 from annotated_sources import labelme_file, photo
-from painted import as_stored, png
-from PIL import Image, ImageDraw
+from painted import as_stored, drawn, flat, png, turned
 from support import cli, put
 
 import shardwright as sw
 
 SIZE = (200, 160)
-
-
-def turned(x, y, width, height, degrees):
-    """Clockwise on the screen, where y grows downwards."""
-    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    offsets = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (width / 2, height / 2)
-    return offsets @ np.array([[cosine, sine], [-sine, cosine]]) + (x, y)
-
-
-def drawn(shapes, size):
-    image = Image.new("L", (4 * size[0], 4 * size[1]))
-    for corners in shapes:
-        ImageDraw.Draw(image).polygon([(4 * x, 4 * y) for x, y in corners.tolist()], fill=255)
-    return np.asarray(image.reduce(4))
-
-
-def flat(corners):
-    return " ".join(map(str, np.ravel(corners)))
 
 
 def dota(root, name, shapes):

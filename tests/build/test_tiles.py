@@ -7,7 +7,7 @@ import pytest
 from annotated_sources import masks
 from painted import as_stored, png
 from stepping import samples_of
-from support import cli, put
+from support import cli, put, run_python
 
 import shardwright as sw
 
@@ -111,3 +111,28 @@ def test_class_masks_follow_and_the_recipe_needs_no_code(tmp_path):
 def test_flags_that_make_no_tiles_are_refused(tmp_path, options):
     with pytest.raises(sw.UsageError, match="--overlap"):
         sw.build(tmp_path, tmp_path / "out", **options)
+
+
+def test_a_mended_box_counts_once(tmp_path):
+    source_with(tmp_path / "raw", [(190, 10, 210, 30)])
+    done = cli("build", tmp_path / "raw", tmp_path / "out", "--tile", "64")
+    assert len(sw.open(tmp_path / "out/raw")) > 1
+    assert " 1 boxes passed the edge" in done.stdout + done.stderr
+
+
+def test_targets_have_areas_and_distinct_ids_among_tiles_and_in_a_join(tmp_path):
+    for name in ("one", "two"):
+        source_with(tmp_path / name, [(10, 10, 30, 40)])
+        sw.build(tmp_path / name, tmp_path / "out", tile=128)
+    code = """
+import json, sys, shardwright as sw
+parts = [sw.open(f"{sys.argv[1]}/{name}") for name in ("one", "two")]
+both = sw.concat(parts)
+ids = lambda batches: sorted(target["image_id"] for _, targets in batches for target in targets)
+stacked = both.shuffle().batch(2).map(dict).to_torch(as_supervised=True)
+workers = both.shuffle().flip().batch(3).to_dataloader(as_supervised=True, num_workers=1)
+mixed = sw.mix(parts, [1, 1]).batch(2).to_torch(as_supervised=True)
+areas = {both.ids[one["image_id"]][-1]: one["area"].tolist() for _, one in both.to_dataset()}
+print(json.dumps([ids(stacked), ids(workers), ids(mixed), areas]))
+"""
+    assert run_python(code, tmp_path / "out") == [*[[0, 1, 2, 3]] * 3, {"0": [600], "1": []}]

@@ -64,7 +64,9 @@ def test_its_fields_have_the_names_and_shapes_that_it_states(kind):
         assert list(fields) == [column.name for column in feature.field_columns()]
         for column in feature.field_columns():
             shape = np.shape(fields[column.name])
-            stated = (40, 48) if column.shape == (None, None) else column.shape  # The image's.
+            stated = column.shape
+            if stated[:2] == (None, None):  # The image's.
+                stated = (40 * column.scale, 48 * column.scale, *stated[2:])
             assert (shape[1:] if column.ragged else shape) == stated
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 from support import cli, cli_json, encoded, picture, put
 
 import shardwright as sw
-from shardwright.features.spatial.further_images import describe_file, file_in_view, follow_view
+from shardwright.features.spatial.further_images import describe_file, file_follower, follow_view
 from shardwright.geometry import Turn, View
 from shardwright.images import convert, deep, tiff
 from shardwright.images.png import encode_deep_colour
@@ -50,7 +50,7 @@ def test_a_file_keeps_its_format_and_its_values(format, mode):
     base = Image.fromarray(DEPTH) if mode[0] in "IF" else picture(0, (48, 36))
     data = encoded(base.convert(mode), format)
     assert describe_file(data, ()).size_wh == (48, 36)
-    before, after = opened(data), opened(file_in_view(data, (48, 36), THIRD))
+    before, after = opened(data), opened(file_follower(data, (48, 36))(THIRD))
     assert (after.format, after.mode) == (format, before.mode)
     assert np.array_equal(after, np.asarray(before)[1::3, 1::3])
     assert np.array_equal(after.convert("RGB"), np.asarray(before.convert("RGB"))[1::3, 1::3])
@@ -60,7 +60,7 @@ def test_a_file_keeps_its_format_and_its_values(format, mode):
 @pytest.mark.parametrize("channels", [3, 4])
 def test_colour_keeps_all_sixteen_bits(encode, channels):
     flow = np.random.default_rng(0).integers(0, 65536, (36, 48, channels), np.uint16)
-    moved = file_in_view(encode(flow), (48, 36), THIRD)
+    moved = file_follower(encode(flow), (48, 36))(THIRD)
     with convert.opened(moved) as image:
         assert np.array_equal(image, flow[1::3, 1::3] >> 8)
         assert np.array_equal(deep.colour_values(image, moved), flow[1::3, 1::3])

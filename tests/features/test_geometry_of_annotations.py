@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from examples_of_features import prepare_mask
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from painted import as_stored, png
@@ -20,7 +21,6 @@ from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.keypoints import flip_indexes_from
 from shardwright.features.spatial.mask_classes import MaskReading
 from shardwright.features.spatial.mask_reading import MaskFile
-from shardwright.features.spatial.masks import prepare_mask
 from shardwright.features.spatial.moving import draw_masks, move_mask
 from shardwright.features.spatial.rle import checked_rle, mask_edges, to_rle
 from shardwright.features.spatial.rows import ObjectRow, pack_objects

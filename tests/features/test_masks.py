@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from examples_of_features import prepare_mask
 from painted import png
 from PIL import Image
 from support import encoded, real_data
@@ -14,7 +15,6 @@ from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.mask_classes import parse_mask_classes
 from shardwright.features.spatial.mask_pixels import decode_mask
 from shardwright.features.spatial.mask_reading import MaskFile, choose_reading
-from shardwright.features.spatial.masks import prepare_mask
 from shardwright.geometry import View
 
 RED, GREEN, BLACK = (255, 0, 0), (0, 255, 0), (0, 0, 0)

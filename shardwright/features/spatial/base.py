@@ -8,6 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from shardwright import storage
+from shardwright.errors import BadAnnotation
 from shardwright.features.base import Feature
 from shardwright.features.column import Column, Values
 from shardwright.features.spatial.frames import ImageFacts
@@ -31,10 +33,15 @@ class Canvas(Protocol):
 
     def dot(self, point_xy: tuple[float, float], colour: int) -> None: ...
 
+    def beside(self, pixels: np.ndarray, name: str) -> None: ...
+
 
 @dataclasses.dataclass(frozen=True)
 class SpatialFeature(Feature):
-    """The reader gives it as one field, of its name. For an array of coordinates, `follow` is enough."""
+    """The reader gives it as one field, of its name, unless it has other `field_names`.
+
+    For an array of coordinates, `follow` is enough.
+    """
 
     is_spatial = True
 
@@ -74,6 +81,17 @@ class SpatialFeature(Feature):
         array = np.asarray(field)
         return np.asarray(self.follow(array.tolist(), view), array.dtype)
 
+    def field_names(self) -> list[str]:
+        return [self.name]
+
+    def fields_in_view(self, stored: Values, size_wh: SizeWH, view: View, with_further: bool) -> Values:
+        """`in_view`, by the name of each field."""
+        return {self.name: self.in_view(stored, size_wh, view, with_further)}
+
+    def moved_fields(self, sample: Mapping[str, Any], view: View) -> Values:
+        """`move`, for those of its fields that the sample still has."""
+        return {self.name: self.move(sample[self.name], view)} if self.name in sample else {}
+
     def further_fields(self) -> dict[str, list[Column]]:
         """Costly members of its field, by the name that `fields=` asks for. A crop judges by them."""
         return {}
@@ -94,12 +112,25 @@ class PictureFile(NamedTuple):
     file: Blob | bytes
     declared_in: str
     settings: Hashable  # All else that decides the result. Its `ascii` is part of the cache's key.
-    value: Any  # For `prepare` and `prepared`.
+    value: Any  # For `read`, `prepare` and `prepared`.
+
+    def contents(self, noun: str) -> bytes:
+        """Raises `BadAnnotation` if the file has gone."""
+        [data] = [self.file] if isinstance(self.file, bytes) else storage.read_blobs([self.file])
+        if data is None:
+            raise BadAnnotation(f"the {noun} {self.declared_in} is missing")
+        return data
+
+
+class PreparedPicture(NamedTuple):
+    value: Any  # Its `PictureFile`'s.
+    file: Blob
+    facts: Values
 
 
 @dataclasses.dataclass(frozen=True)
 class PictureFeature(SpatialFeature):
-    """Its value is a picture, which the build decodes and caches as it does the image."""
+    """Its value is one or more pictures, which the build decodes and caches as it does the image."""
 
     noun: ClassVar[str]
     """What messages call one file, such as "mask"."""
@@ -113,17 +144,22 @@ class PictureFeature(SpatialFeature):
 
     @staticmethod
     @abstractmethod
-    def file_of(value: Any, image: ImageFacts, source: str) -> PictureFile:
+    def files_of(value: Any, image: ImageFacts, source: str) -> list[PictureFile]:
         """`source` is the name of its image."""
 
     @staticmethod
     @abstractmethod
-    def prepare(data: bytes, value: Any, image: ImageFacts, warnings: Counter[str]) -> tuple[bytes, Values]:
+    def read(data: bytes, value: Any, warnings: Counter[str]) -> Any:
+        """One file's pixels, which all the tiles of its image share. Raises `BadImage`."""
+
+    @staticmethod
+    @abstractmethod
+    def prepare(pixels: Any, value: Any, image: ImageFacts, warnings: Counter[str]) -> tuple[bytes, Values]:
         """The file to store, and facts of it in JSON's types. Both are cached. Raises `BadAnnotation`."""
 
     @staticmethod
     @abstractmethod
-    def prepared(value: Any, file: Blob, facts: Values) -> Any:
+    def prepared(pictures: Sequence[PreparedPicture]) -> Any:
         """The sample's value from then on."""
 
     @staticmethod

@@ -38,6 +38,9 @@ _CROPPED_AWAY = "objects lay outside the crop, and were dropped; --fit pad keeps
 _KEYPOINTS_OUTSIDE = "keypoints lie outside their image, and were marked as absent"
 _SHORT_POLYGONS = "polygons have fewer than three points, and were dropped; their boxes stay"
 
+OF_EACH_ITEM = (_TOO_SMALL, _CROPPED_AWAY)
+"""The other warnings are of the source's image, and would be the same for each of its tiles."""
+
 
 def fit_objects(value: PackedObjects, image: ImageFacts, warnings: Counter[str]) -> PackedObjects:
     """The objects in the pixels of the dataset's image. Raises `BadAnnotation`."""
@@ -110,7 +113,7 @@ def _fitted_to_cut_masks(value: PackedObjects, view: View) -> PackedObjects:
         return value
 
     texts = unpack_details(
-        _details_of(value), table["position"][is_cut].tolist(), value.polygon_scale_xy, view
+        details_of(value), table["position"][is_cut].tolist(), value.polygon_scale_xy, view
     )
     is_kept = np.ones(len(table), bool)
     size_wh = view.padded_size_wh
@@ -120,7 +123,7 @@ def _fitted_to_cut_masks(value: PackedObjects, view: View) -> PackedObjects:
     return dataclasses.replace(value, rows=table.tobytes()).subset(is_kept)
 
 
-def _details_of(value: PackedObjects) -> bytes:
+def details_of(value: PackedObjects) -> bytes:
     if isinstance(value.details, bytes):
         return value.details
     [details] = storage.read_blobs([value.details])

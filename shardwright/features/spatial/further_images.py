@@ -1,6 +1,8 @@
 """A further image of a sample, such as a depth map, follows the view of the sample's own."""
 
+import functools
 import io
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +15,14 @@ from shardwright.images import convert, deep, jpeg, png, tiff, tiff_pages
 from shardwright.images.header import check_size
 from shardwright.images.recipe import BadImage
 
+ASSUMED_STORED = (
+    "were turned as EXIF turns their image; if they were made from the upright photo, "
+    "give --annotations-on upright"
+)
+"""Of further images whose size shows no frame. A camera writes its depth map as it writes its photo."""
+
 _NPY_MAGIC = b"\x93NUMPY"
-_WRITER_OPTIONS: dict[str, dict[str, Any]] = {
+WRITER_OPTIONS: dict[str, dict[str, Any]] = {
     "PNG": {"compress_level": 3},
     "JPEG": {"quality": 95, "subsampling": 0},
     "WEBP": {"lossless": True, "exact": True},
@@ -68,27 +76,48 @@ def describe_file(data: bytes, sizes_wh: tuple[SizeWH, ...]) -> FurtherImage | N
     return FurtherImage(Turn.from_exif(orientation).size_after(size_wh), orientation != 1)
 
 
-def file_in_view(data: bytes, size_wh: SizeWH, view: View) -> bytes:
-    """`follow_view` of a file of that size, in the same format and depth. Raises `BadImage`."""
+def file_follower(data: bytes, size_wh: SizeWH) -> Callable[[View], bytes]:
+    """Decodes a file of that size, for `follow_view` in the same format and depth. Raises `BadImage`."""
     if data.startswith(_NPY_MAGIC):
-        return _array_in_view(data, size_wh, view)
+        try:
+            return functools.partial(_array_in_view, np.load(io.BytesIO(data), allow_pickle=False), size_wh)
+        except (ValueError, EOFError) as error:
+            raise BadImage(f"a damaged array: {error}") from error
     if data.startswith(tiff_pages.MAGICS) and tiff_pages.TiffFile(data).stack_depth() > 1:
         raise BadImage("a TIFF stack")
     with convert.opened(data) as image:
-        format = "JPEG" if image.format == "MPO" else image.format
-        if format not in _WRITER_OPTIONS or convert.is_animation(image):
-            raise BadImage(f"an animation, or a {format} that cannot be written")
-        check_size(*image.size)
-        white = deep.white_of(image, data)
-        convert.load(image)
-        values = _exact_values(image, data, white)
-        height, width = values.shape[:2]
-        # A TIFF has turned itself as it loaded.
-        turn = Turn.from_exif(1 if format == "TIFF" else _orientation(image, data))
-        moved = follow_view(follow_view(values, View.of((width, height)).turned(turn)), view)
+        format = "JPEG" if image.format == "MPO" else image.format or ""
+        if format not in WRITER_OPTIONS:
+            raise BadImage(f"a {format} that cannot be written")
+        values, _, _ = loaded_values(image, data)
+        model = image.crop((0, 0, 1, 1))  # It has the mode, the palette and the profile.
+
+    def follow(view: View) -> bytes:
+        moved = follow_view(values, view)
         if moved.ndim == 3 and moved.dtype == np.uint16:
             return png.encode_deep_colour(moved) if format == "PNG" else tiff.encode_deep_colour(moved)
-        return _encoded_like(image, moved, format)
+        try:
+            return _encoded_like(model, moved, format)
+        except (OSError, ValueError) as error:
+            raise BadImage(f"a {format} that cannot be written: {error}") from error
+
+    return follow
+
+
+def loaded_values(image: ImageFile.ImageFile, data: bytes) -> tuple[np.ndarray, int | None, int]:
+    """Its exact values set upright, its `deep.white_of`, and its own orientation. Raises `BadImage`."""
+    if convert.is_animation(image):
+        raise BadImage("an animation")
+    check_size(*image.size)
+    white = deep.white_of(image, data)
+    is_tiff = image.format == "TIFF"  # It turns itself as it loads.
+    convert.load(image)
+    orientation = tiff_pages.TiffFile(data).orientation() if is_tiff else _orientation(image, data)
+    values = _exact_values(image, data, white)
+    if orientation != 1 and not is_tiff:
+        height, width = values.shape[:2]
+        values = follow_view(values, View.of((width, height)).turned(Turn.from_exif(orientation)))
+    return values, white, orientation
 
 
 def _orientation(image: ImageFile.ImageFile, data: bytes) -> int:
@@ -127,7 +156,7 @@ def _encoded_like(original: Image.Image, pixels: np.ndarray, format: str) -> byt
         image.putpalette(original.getpalette(None) or [], original.palette.mode)
     of_colours = {key: original.info[key] for key in ("transparency", "icc_profile") if key in original.info}
     buffer = io.BytesIO()
-    image.save(buffer, format, **_WRITER_OPTIONS[format], **of_colours)
+    image.save(buffer, format, **WRITER_OPTIONS[format], **of_colours)
     return buffer.getvalue()
 
 
@@ -145,11 +174,7 @@ def _array_shape(data: bytes) -> tuple[int, ...]:
     return shape if dtype.kind in "biufc" else ()
 
 
-def _array_in_view(data: bytes, size_wh: SizeWH, view: View) -> bytes:
-    try:
-        array = np.load(io.BytesIO(data), allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise BadImage(f"a damaged array: {error}") from error
+def _array_in_view(array: np.ndarray, size_wh: SizeWH, view: View) -> bytes:
     has_channels_first = array.shape[:2] != size_wh[::-1]
     buffer = io.BytesIO()
     np.save(buffer, move_mask(array, view, fill=0) if has_channels_first else follow_view(array, view))

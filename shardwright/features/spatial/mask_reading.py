@@ -37,6 +37,10 @@ class MaskFile(NamedTuple):
     drawn_on: DrawnOn | None = None  # As for `pack_objects`.
     class_changes: ClassChanges | None = None
 
+    def as_file(self, declared_in: str = "") -> "MaskFile":
+        """As `PreparedMask.as_file`: it is one already."""
+        return self
+
 
 def choose_reading(sampled: Mapping[str, bytes], listed: MaskReading | None = None) -> MaskReading:
     """How a source's masks are to be read: by value, by colour, or as 0 and 255.

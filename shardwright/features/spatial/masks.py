@@ -11,6 +11,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class PreparedMask:
         """The same, with its PNG in the spool."""
         return dataclasses.replace(self, png=spool.add(self.png)) if isinstance(self.png, bytes) else self
 
-    def as_file(self, declared_in: str) -> MaskFile:
+    def as_file(self, declared_in: str = "of a built dataset") -> MaskFile:
         """For a mask from a built dataset, which is now the source of another."""
         file = self.png or blank_png(self.size_wh, len(self.listed))
         if isinstance(file, Blob):
@@ -66,8 +67,18 @@ class PreparedMask:
         return MaskFile(file, _reading_of(self.listed), declared_in, "upright")
 
 
-def prepare_mask(data: bytes, mask: MaskFile, image: ImageFacts, warnings: Counter[str]) -> PreparedMask:
-    """From the bytes of a source's mask to the dataset's. Raises `BadAnnotation`."""
+class CodedMask(NamedTuple):
+    """A source's mask, whole and not yet moved."""
+
+    values: np.ndarray
+    names: dict[int, str]  # By code.
+    ignore: int
+    found: tuple[str, ...]
+    drawn_on: DrawnOn | None
+
+
+def read_mask(data: bytes, mask: MaskFile, warnings: Counter[str]) -> CodedMask:
+    """Raises `BadAnnotation`."""
     reading = mask.reading
     try:
         pixels = decode_mask(data)
@@ -80,12 +91,6 @@ def prepare_mask(data: bytes, mask: MaskFile, image: ImageFacts, warnings: Count
     if pixels.orientation != 1:
         values = move_mask(values, View.of(pixels.size_wh).turned(Turn.from_exif(pixels.orientation)), fill=0)
         drawn_on = "upright"
-    height, width = values.shape
-    frame = choose_frame(image, (width, height), drawn_on, warnings)
-    if frame is None or frame.size_wh != (width, height) or width * height != np.prod(image.upright_wh):
-        raise BadAnnotation(
-            f"the mask {mask.declared_in} is {width}x{height}, and its image is {size_text(image.upright_wh)}"
-        )
 
     codes = _codes_of(names, reading)
     num_codes = len(reading.classes) or max(codes.values(), default=0) + 1
@@ -99,11 +104,23 @@ def prepare_mask(data: bytes, mask: MaskFile, image: ImageFacts, warnings: Count
     code_of_each = np.array([codes.get(name, ignore) for name in names.values()], mask_type(num_codes))
     runs = runs_of(values)
     coded = np.repeat(code_of_each[np.searchsorted(list(names), runs.values)], runs.lengths)
-    moved = move_mask(coded.reshape(values.shape), frame.view, fill=ignore)
-    described = describe_mask(moved, {code: name for name, code in codes.items()})
-    if drawn_on is None:
+    names = {code: name for name, code in codes.items()}
+    return CodedMask(coded.reshape(values.shape), names, ignore, found, drawn_on)
+
+
+def mask_in_view(coded: CodedMask, mask: MaskFile, image: ImageFacts, warnings: Counter[str]) -> PreparedMask:
+    """The dataset's mask. Raises `BadAnnotation`."""
+    height, width = coded.values.shape
+    frame = choose_frame(image, (width, height), coded.drawn_on, warnings)
+    if frame is None or frame.size_wh != (width, height) or width * height != np.prod(image.upright_wh):
+        raise BadAnnotation(
+            f"the mask {mask.declared_in} is {width}x{height}, and its image is {size_text(image.upright_wh)}"
+        )
+    moved = move_mask(coded.values, frame.view, fill=coded.ignore)
+    described = describe_mask(moved, coded.names)
+    if coded.drawn_on is None:
         described = dataclasses.replace(described, proven_frame=frame_proven_by((width, height), image))
-    return with_png(described, encode_png(moved), reading.classes, found)
+    return with_png(described, encode_png(moved), mask.reading.classes, coded.found)
 
 
 def describe_mask(coded: np.ndarray, names: Mapping[int, str]) -> PreparedMask:

@@ -63,6 +63,8 @@ def describe(column: Column) -> str:
     """What a column holds, for people."""
     if column.name == ID:
         return "The sample's name, unique in its split"
+    if column.is_further_image:
+        return f"A further image of the sample: {'grey' if column.shape[-1] == 1 else 'RGB'}, {column.dtype}"
     if column.type is ColumnType.MASK:
         return f"A PNG with a class's index for each pixel, or {ignore_value(len(column.classes))} for none"
     if column.type is ColumnType.ARRAY:

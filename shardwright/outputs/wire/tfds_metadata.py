@@ -112,6 +112,11 @@ def _tfds_feature(column: Column, schema: Schema) -> Any:
 
     features = load_library().features
     match column.type:
+        case ColumnType.IMAGE if column.is_further_image:
+            encoding = "png" if column.extension.endswith("png") else "jpeg"
+            feature = features.Image(
+                shape=column.shape, dtype=column.stored_dtype.type, encoding_format=encoding
+            )
         case ColumnType.IMAGE:
             feature = features.Image(shape=column.shape, encoding_format=schema.encoding)
         case ColumnType.TEXT | ColumnType.JSON:

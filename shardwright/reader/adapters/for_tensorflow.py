@@ -11,6 +11,7 @@ from shardwright.errors import UsageError
 from shardwright.features import Column, ColumnType
 from shardwright.features.column import mask_type
 from shardwright.features.meta import MetaDict
+from shardwright.features.spatial.partners import scaled_side
 from shardwright.reader.adapters.supervised import target_name
 from shardwright.reader.data import objects, structure
 from shardwright.reader.data.fields import text_list_names
@@ -134,6 +135,9 @@ def _field_spec(settings: LoaderSettings, column: Column, batch_shape: list[int 
     shape_hw = settings.final_shape_hw or (None, None)
     if column.name == "image" and settings.data.decodes_images:
         return tf.TensorSpec([*batch_shape, *shape_hw, 3], tf.float32 if settings.normalizes else tf.uint8)
+    if column.is_further_image:
+        sides = [side and scaled_side(side, column.scale) for side in shape_hw]
+        return tf.TensorSpec([*batch_shape, *sides, *column.shape[2:]], column.dtype)
     if column.type is ColumnType.ARRAY:
         return tf.TensorSpec([*batch_shape, *column.shape], column.dtype)
     if column.is_file:

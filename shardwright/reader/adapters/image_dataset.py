@@ -30,9 +30,9 @@ class ImageDataset(torch.utils.data.Dataset):
             )
         if settings.data.gives_encoded_images and not settings.has_map:
             raise UsageError("to_dataset() needs pixels. Open the dataset without decode=False.")
-        self._settings = settings
         self._names = checked_names(names)
         self._convert = TensorConverter(settings, as_supervised=True)
+        self._settings = self._convert.settings
         self.classes = list(settings.data.classes)
         self.class_to_idx = {name: index for index, name in enumerate(self.classes)}
         self.transform = transform

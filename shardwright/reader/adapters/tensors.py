@@ -2,15 +2,17 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from shardwright.errors import UsageError
 from shardwright.features.spatial.to_source import TO_SOURCE
 from shardwright.reader.adapters.names import OBJECTS, SEGMENTATION
+from shardwright.reader.adapters.numbered import IMAGE_ID, NumberedData
 from shardwright.reader.adapters.supervised import target_name
 from shardwright.reader.data import objects, structure
+from shardwright.reader.data.base import LoaderData
 from shardwright.reader.settings import LoaderSettings
 
 try:
@@ -32,6 +34,10 @@ class TensorConverter:
         self._is_for_detector = target == OBJECTS and settings.data.has_objects
         if self._is_for_detector and not settings.batch_stages:
             settings = dataclasses.replace(settings, stacks_samples=False)
+        if self._is_for_detector:
+            settings = dataclasses.replace(settings, data=cast(LoaderData, NumberedData(settings.data)))
+        columns = settings.data.field_columns
+        self._colour_pairs = [one.name for one in columns if one.is_further_image and len(one.shape) == 3]
         self.settings = settings
         self._as_supervised = as_supervised
 
@@ -62,6 +68,11 @@ class TensorConverter:
         if name != OBJECTS or not self._is_for_detector:
             return image, target
         target = {**target, "labels": target["labels"] + 1}  # To torchvision, class 0 is the background.
+        if "boxes" in target:
+            boxes = target["boxes"].numpy()
+            target.setdefault("area", torch.from_numpy((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)))
+        if IMAGE_ID in fields:
+            target[IMAGE_ID] = int(fields[IMAGE_ID])  # torchvision's references use it as a dict's key.
         if TO_SOURCE in fields:
             target[TO_SOURCE] = fields[TO_SOURCE]
         if image.dtype == torch.uint8:
@@ -74,12 +85,15 @@ class TensorConverter:
             return self._pair(batch)
         pairs = []
         for slot in range(len(batch["image"])):
-            sample = {name: batch[name][slot] for name in ("image", TO_SOURCE) if name in batch}
+            sample = {name: batch[name][slot] for name in ("image", TO_SOURCE, IMAGE_ID) if name in batch}
             pairs.append(self._pair({**sample, OBJECTS: objects.without_padding(batch[OBJECTS], slot)}))
         return tuple(map(list, zip(*pairs)))
 
     def _tensors(self, value: Any, image_ndim: int) -> Any:
         value = structure.map_leaves(as_tensor, value)
+        for name in self._colour_pairs:
+            if isinstance(value, dict) and name in value:
+                value[name] = self._with_channels_first(value[name], image_ndim)
         image = structure.image_of(value)
         if image is None:
             return value

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardwright.errors import UsageError
+from shardwright.features import Column
 from shardwright.reader.choosing.classes import ClassRenumbering, joined_feature
 from shardwright.reader.data.base import LoaderData
 from shardwright.reader.data.views import ViewVerb
@@ -112,9 +113,15 @@ def _require_same_fields(parts: Sequence[LoaderData]) -> None:
             )
 
 
+def _described(column: Column) -> str:
+    if column.is_further_image:
+        return f"{column.name} ({column.array_type}, at {column.scale} times the image's size)"
+    return f"{column.name} ({column.array_type})" if column.dtype else column.name
+
+
 def _fields_of(data: LoaderData) -> str:
     if not data.field_columns:
         return "arrays"
-    names = sorted(f"{one.name} ({one.array_type})" if one.dtype else one.name for one in data.field_columns)
+    names = sorted(map(_described, data.field_columns))
     names += [f"no {feature.name}" for feature in data.supervised_features if feature.name in data.lacking]
     return ", ".join(names) + (" undecoded" if data.gives_encoded_images else "")

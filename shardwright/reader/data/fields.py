@@ -58,6 +58,8 @@ class FieldChoice:
             for name, columns in SpatialFields.offered_by(features).items()
             if name not in offered
         }
+        unasked = {column.name for column in _field_columns(features) if column.is_further_image}
+        asked = [name for name in asked if name not in unasked]
         for name in asked:
             if name in self.lacking:
                 raise UsageError(f"{self.lacking[name]}. Leave {name!r} out of fields=.")

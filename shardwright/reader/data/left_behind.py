@@ -15,7 +15,8 @@ def companion_images(columns: Sequence[Column]) -> dict[str, str]:
         column.name: (
             f"the companion image {column.name!r} is given as its stored bytes, so it would stay as it is "
             "while the image is resized, cropped, flipped or transformed. Leave it out of fields=, or "
-            "move both in a map() of your own. If it need not follow, rename it in a map() first."
+            "move both in a map() of your own. If it need not follow, rename it in a map() first. "
+            "To have it follow, build with --pair."
         )
         for column in columns
         if column.extension.rpartition(".")[2] in _PICTURES

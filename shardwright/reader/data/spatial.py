@@ -42,7 +42,8 @@ class SpatialFields:
 
     @cached_property
     def names(self) -> list[str]:
-        return [feature.name for feature in self.features] + [TO_SOURCE] * self.gives_to_source
+        own = [name for feature in self.features for name in feature.field_names()]
+        return own + [TO_SOURCE] * self.gives_to_source
 
     @cached_property
     def has_unasked_fields(self) -> bool:
@@ -61,7 +62,8 @@ class SpatialFields:
 
     def with_features(self, features: Sequence[Feature]) -> Self:
         """With other instances of the same features."""
-        own = [feature for feature in features if feature.name in self.names]
+        names = {feature.name for feature in self.features}
+        own = [feature for feature in features if feature.name in names]
         return dataclasses.replace(self, features=_spatial_among(own))
 
     def for_a_crop(self, lends_further: bool) -> Self:
@@ -69,12 +71,11 @@ class SpatialFields:
 
     def in_view(self, stored: Values, size_wh: SizeWH, view: View) -> dict[str, Any]:
         """The features' fields in a view of the stored image. Damage is a `ValueError`."""
-        return {
-            feature.name: feature.in_view(
-                stored, size_wh, view, self.lends_further or feature.name in self.asked
-            )
-            for feature in self.features
-        }
+        fields: dict[str, Any] = {}
+        for feature in self.features:
+            with_further = self.lends_further or feature.name in self.asked
+            fields |= feature.fields_in_view(stored, size_wh, view, with_further)
+        return fields
 
     def move(self, sample: Any, view: View) -> Any:
         """A decoded sample, with those of these fields that it still has under a further view."""
@@ -87,8 +88,7 @@ class SpatialFields:
             return sample
         moved = dict(sample)
         for feature in self.features:
-            if feature.name in sample:
-                moved[feature.name] = feature.move(sample[feature.name], view)
+            moved |= feature.moved_fields(sample, view)
         if self.gives_to_source and TO_SOURCE in sample:
             moved[TO_SOURCE] = chained(np.asarray(sample[TO_SOURCE]), matrix_back(view))
         return moved

@@ -37,6 +37,7 @@ from shardwright.sources.paired.mask_meaning import reading_of_masks
 from shardwright.sources.parse.classes import LooseClasses, container_classes, one_class_list
 from shardwright.sources.plan import Claim, Fact, Found, Kind, LabelOrigin, Plan, Rank
 from shardwright.sources.request import Request, build_command, choices, some
+from shardwright.storage import Blob
 from shardwright.text import printable
 
 _CLASS_LISTS = (tfds_metadata.class_names_file("label"), "labels.txt", "classes.txt")
@@ -153,17 +154,23 @@ class _CompanionAsMask:
             yield self._with_mask(item) if isinstance(item, Sample) else item
 
     def _with_mask(self, sample: Sample) -> Sample:
-        for companion in sample.companions:
-            if _is_named(companion.extension, self.name):
-                blob = companion.blob._replace(
-                    stamp=f"{sample.image.stamp}:{companion.blob.stamp}:{self.name}"
-                )
-                mask = Annotation(
-                    Segmentation, MaskFile(blob, self.reading, f"the {self.name} of {sample.source}")
-                )
-                others = tuple(other for other in sample.companions if other is not companion)
-                return sample._replace(companions=others, annotations=(*sample.annotations, mask))
-        return sample
+        if not (taken := take_companion(sample, self.name)):
+            return sample
+        sample, blob = taken
+        mask = Annotation(Segmentation, MaskFile(blob, self.reading, f"the {self.name} of {sample.source}"))
+        return sample._replace(annotations=(*sample.annotations, mask))
+
+
+def take_companion(sample: Sample, name: str) -> tuple[Sample, Blob] | None:
+    """The sample without the file of that column, feature or member, and the file."""
+    for companion in sample.companions:
+        if _is_named(companion.extension, name):
+            blob = companion.blob
+            if blob.offset != storage.WHOLE:  # It changes only with the container that has the image.
+                blob = blob._replace(stamp=f"{sample.image.stamp}:{blob.stamp}:{name}")
+            others = tuple(other for other in sample.companions if other is not companion)
+            return sample._replace(companions=others), blob
+    return None
 
 
 def _is_named(extension: str, name: str) -> bool:

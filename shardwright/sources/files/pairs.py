@@ -57,7 +57,7 @@ def sort_files(
     pictures = []
     with_objects = set()
     for listing in listings:
-        files = {name: _tree_file(tree, listing, name) for name in listing.files}
+        files = {name: tree_file(tree, listing, name) for name in listing.files}
         bundles, _ = tree.bundle(listing, flagged)
         for item in bundles:
             picture = files[item.image]
@@ -80,7 +80,7 @@ def sort_files(
     return found
 
 
-def _tree_file(tree: Tree, listing: Listing, name: str) -> TreeFile:
+def tree_file(tree: Tree, listing: Listing, name: str) -> TreeFile:
     entry = listing.files[name]
     path = listing.folder.path_of(name)
     is_outside = entry.size >= 0 and tree.is_entry_outside(listing.folder, entry)

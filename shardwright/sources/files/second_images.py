@@ -4,24 +4,38 @@ import glob
 import itertools
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 from PIL import Image
 
 from shardwright import storage
 from shardwright.errors import DataError
+from shardwright.features.arrays import is_free_name
+from shardwright.recipe.values import PairPlace
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.listing import Tree
-from shardwright.sources.request import Request, build_command, choices
+from shardwright.sources.request import Request, build_command, choices, some
 from shardwright.text import printable, shorten
 
 _SECOND_WORDS = names.words("depth disp disparity normal normals flow thermal nir ir alpha matte trimap")
 _FOLDERS_OF_SECONDS = _SECOND_WORDS - {"normal", "alpha", "matte"}
-_OPPOSITES = ("hr lr", "before after", "clean noisy", "blur sharp", "input target", "high low", "clear hazy")
+_OPPOSITES = (
+    "hr lr",
+    "before after",
+    "clean noisy",
+    "blur sharp",
+    "input target",
+    "high low",
+    "clear hazy",
+    "left right",
+)
+_TARGET_WORDS = names.words("hr after clean sharp target high clear right")
 _SCALE = re.compile(r"(?<=\d)_?x[2348]$")
 _WORD_AFTER_A_STEM = re.compile(r"(?P<stem>.+)(?P<ending>(?P<gap>[._-])(?P<word>[^\W\d_]+)\.\w+)")
+_PAIR_WORDS = "|".join(sorted(_SECOND_WORDS | names.words("rgb color colour img image left right hr lr")))
+_PAIR_WORD_IN_A_STEM = re.compile(rf"^({_PAIR_WORDS})[._-]?(?=[0-9])|(?<=.)[._-]({_PAIR_WORDS})$")
 _MOST_FOLDERS = 6
 _PAIRS_OPENED = 4
 
@@ -37,9 +51,13 @@ def refuse_second_images(paths: Sequence[str], request: Request, kind: str) -> N
         if 2 * count <= len(paths) - endings.total():
             return
         commands = {}
+        if ending.startswith(".") or kind != "tars":
+            name = _pair_name(ending[1:].partition(".")[0])
+            command = build_command(request, pair=(*request.pair, PairPlace(name, ending)))
+            commands["pair each with the image of its stem"] = command
         if ending.startswith("."):
             command = build_command(request, companion=(*request.companion, ending[1:].lower()))
-            commands["keep each with the image of its stem"] = command
+            commands["keep each as a file that travels with its image"] = command
         if kind != "tars":
             commands["leave them out"] = build_command(
                 request, ignore=(*request.ignore, f"*{glob.escape(ending)}")
@@ -68,8 +86,55 @@ def paired_folders(folders: Sequence[str], images: Sequence[str], tree: Tree) ->
     return None
 
 
+def refuse_shared_masks(doubted: Iterable[str], num_paired: int, request: Request) -> None:
+    """`A/0.png` and `B/0.png` with `label/0.png`. `doubted` are the images whose mask is in doubt."""
+    folders_by_name = defaultdict(list)
+    for path in sorted(doubted):
+        folders_by_name[names.stem(posixpath.basename(path))].append(posixpath.dirname(path).split("/"))
+    rivals: Counter[tuple[str, str]] = Counter()
+    for folders in folders_by_name.values():
+        for one, other in itertools.combinations(folders[: 2 * _MOST_FOLDERS], 2):
+            differing = [steps for steps in zip(one, other) if steps[0] != steps[1]]
+            if len(one) == len(other) and len(differing) == 1 and not meanings.is_split(differing[0][0]):
+                rivals[differing[0]] += 1
+    for pair, count in rivals.most_common(1):
+        if count > num_paired:
+            raise DataError(
+                f"in {printable(request.path)}, the images in {some(f'{name}/' for name in pair)} share "
+                f"their masks, and seem to be pairs.{choices(pair_commands(pair, request))}"
+            )
+
+
+def pair_commands(folders: tuple[str, str], request: Request) -> dict[str, str]:
+    """A command for each of two folders that may hold the partners, the likelier first."""
+    own_names = sorted(map(posixpath.basename, folders), key=lambda name: (_seems_second(name), name))
+    commands = {}
+    for first, second in [own_names] if _is_second(own_names[1]) else [own_names, own_names[::-1]]:
+        command = build_command(request, pair=(*request.pair, PairPlace(_pair_name(second), second)))
+        commands[f"pair each image in {printable(first)}/ with its partner in {printable(second)}/"] = command
+    return commands
+
+
+def _is_second(folder_name: str) -> bool:
+    return not _SECOND_WORDS.isdisjoint(meanings.words_of(folder_name))
+
+
+def _seems_second(folder_name: str) -> bool:
+    return _is_second(folder_name) or not _TARGET_WORDS.isdisjoint(meanings.words_of(folder_name))
+
+
+def _pair_name(word: str) -> str:
+    name = re.sub("[^a-z0-9]+", "_", word.lower()).strip("_")
+    return name if is_free_name(name) else "partner"
+
+
+def stem_of_a_pair(stem: str) -> str:
+    """Without what tells a partner from its image, as in `0001x4`, `0001_depth` and `rgb_0001`."""
+    return _PAIR_WORD_IN_A_STEM.sub("", _SCALE.sub("", stem))
+
+
 def _key(path: str) -> str:
-    return _SCALE.sub("", names.folded(names.stem(posixpath.basename(path))))
+    return stem_of_a_pair(names.folded(names.stem(posixpath.basename(path))))
 
 
 def _are_named_as_a_pair(one: str, other: str) -> bool:

@@ -75,11 +75,11 @@ class Survey:
             self.form = SourceForm.FOLDER
             is_inside = request.given_path and request.path.startswith(f"{request.given_path}/")
             above = f"{request.path}/".removeprefix(f"{request.given_path}/") if is_inside else ""
-            self.tree = Tree(request.path, request.out, request.ignore, above)
+            self.tree = Tree(request.path, request.out, request.hidden, above)
             self.named_files = []
         else:
             self.form = SourceForm.FILE
-            self.tree = Tree(storage.parent(request.path), request.out, request.ignore)
+            self.tree = Tree(storage.parent(request.path), request.out, request.hidden)
             self.named_files = [storage.name(request.path)]
 
     def once(self, question: Callable[["Survey"], T]) -> T:

@@ -12,7 +12,7 @@ from shardwright.errors import DataError
 from shardwright.sources.files import meanings
 from shardwright.sources.files.layout import FolderLayout, mask_folders
 from shardwright.sources.files.meanings import FolderRole
-from shardwright.sources.files.second_images import paired_folders
+from shardwright.sources.files.second_images import pair_commands, paired_folders
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.folders import patterns
 from shardwright.sources.request import BACKGROUND, NO_LABEL, build_command, choices, some
@@ -67,7 +67,8 @@ def refuse_doubtful_classes(survey: Survey, layout: FolderLayout, image_folders:
         _doubt_pairs,
     ):
         if doubt := find_doubt(survey, layout, classes):
-            commands = doubt.commands
+            pair = _pair_among(survey, classes)
+            commands = (pair_commands(pair, survey.request) if pair else {}) | doubt.commands
             if classes:
                 purpose = f"take {some(folder.name for folder in classes)} for the classes"
                 commands[purpose] = build_command(survey.request, kind="folders")
@@ -219,15 +220,21 @@ def _doubt_lone_class(survey: Survey, layout: FolderLayout, classes: list[ClassF
 
 def _doubt_pairs(survey: Survey, layout: FolderLayout, classes: list[ClassFolder]) -> Doubt | None:
     """`rgb/0.png` and `depth/0.png` are one sample, where `cat/0.png` and `dog/0.png` are two."""
+    if not (pair := _pair_among(survey, classes)):
+        return None
+    cause = f"the images in {some(f'{path}/' for path in pair)} seem to be pairs, and not two classes"
+    return Doubt(cause, _commands_for_each(survey, pair))
+
+
+def _pair_among(survey: Survey, classes: list[ClassFolder]) -> tuple[str, str] | None:
     images = [seen.folder.path_of(item.image) for seen in survey.seen for item in seen.bundles]
+    masks = mask_folders(survey.image_folders())
     by_parent = defaultdict(list)
     for folder in classes:
-        by_parent[posixpath.dirname(folder.path)].append(folder.path)
-    for folders in by_parent.values():
-        if pair := paired_folders(folders, images, survey.tree):
-            cause = f"the images in {some(f'{path}/' for path in pair)} seem to be pairs, and not two classes"
-            return Doubt(cause, _commands_for_each(survey, pair))
-    return None
+        if folder.path not in masks:
+            by_parent[posixpath.dirname(folder.path)].append(folder.path)
+    pairs = (paired_folders(folders, images, survey.tree) for folders in by_parent.values())
+    return next(filter(None, pairs), None)
 
 
 def _commands_for_each(survey: Survey, folders: Iterable[str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from shardwright.dataset.sample import Note, warning
 from shardwright.errors import BadRow
+from shardwright.recipe.values import is_ending
 from shardwright.sources.fields import roles
 from shardwright.sources.fields.roles import Roles, fields_in
 from shardwright.sources.fields.rows import RowReader
@@ -89,7 +90,12 @@ def study_folders(survey: Survey) -> FolderStudy | None:
     sidecars_give_labels = bool(request.label_columns) or _do_sidecars_give_labels(survey, sampled, layout)
     sidecars_give_splits = bool(sampled) and all(item.split for item in chosen)
     label_folders = folders_with_labels(pattern, kept) if pattern else set()
-    if sidecars_give_labels or pattern or detached or not request.wants_labels:
+    # Beside `depth/`, the one folder `rgb/` is no class.
+    has_paired_folder = request.kind is None and any(not is_ending(where) for _, where in request.pair)
+    is_half_of_pairs = (
+        has_paired_folder and len({folder.name for folder in class_folders(layout, folders)}) == 1
+    )
+    if sidecars_give_labels or pattern or detached or is_half_of_pairs or not request.wants_labels:
         layout = layout_without_classes(folders, label_folders if pattern else None)
         has_plain_splits = not layout.wrapper and all(map(meanings.is_split, layout.split_folders))
         if sidecars_give_splits and not has_plain_splits:

@@ -1,6 +1,7 @@
 """Images that each have a class mask: in `masks/` or the like, beside them, or where `--masks` says."""
 
 from shardwright.dataset.sample import warning
+from shardwright.sources.files.second_images import refuse_shared_masks
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.paired import evidence
 from shardwright.sources.paired.mask_meaning import open_masks
@@ -27,6 +28,7 @@ class Masks(PairedKind):
     def plan(cls, survey: Survey, claim: Claim) -> Plan:
         found: MaskEvidence = claim.findings
         evidence.refuse_labelled_lists(survey, {"build the masks": cls.name})
+        refuse_shared_masks(found.doubted, len(found.pairs), survey.request)
         masks = open_masks(survey, found)
         command = evidence.labels_in_paths(survey, found.pairs, cls.name)
         notes = (

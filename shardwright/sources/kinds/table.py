@@ -307,7 +307,7 @@ def _layout(survey: Survey, images: Sequence[str], labels: set[str]) -> FolderLa
         image_folders = [posixpath.dirname(survey.tree.relative(path) or "") for path in images]
         if not layout_of(image_folders).has_splits:
             return FolderLayout()
-        survey = Survey(Request(survey.tree.root, out=survey.request.out, ignore=survey.request.ignore))
+        survey = Survey(Request(survey.tree.root, out=survey.request.out, ignore=survey.request.hidden))
     layout = survey.layout
     # In a split that has no table, folders are classes only if the tables know them as such.
     folders = {layout.meaning_of(f"{path}/").class_folder for path in survey.image_folders()}

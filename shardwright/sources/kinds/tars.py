@@ -91,7 +91,7 @@ class TarShards(Container):
         if ignores_id_fields:
             request = dataclasses.replace(request, id_field=None)
         masks = [storage.name(request.masks)] if request.masks and request.asks_for_masks else []
-        suffixes = companion_suffixes([*request.companion, *masks])
+        suffixes = companion_suffixes([*request.companion, *masks, *(pair.where for pair in request.pair)])
         seen = tar_members.survey_tars(shards.sample(tar_members.MOST_TARS), suffixes, request.encoding)
         if not seen.images:
             others = " or the tars beside it" if len(shards.known) > 1 else ""

@@ -50,6 +50,7 @@ class MaskEvidence(NamedTuple):
     rivals: tuple[str, ...] = ()  # The names of folders that have masks for the same images.
     facts: tuple[Fact, ...] = ()
     rival_endings: tuple[str, ...] = ()
+    doubted: tuple[str, ...] = ()  # The images seen whose mask may be another's.
 
     def refuse_rivals(self, request: Request) -> None:
         commands = {}
@@ -118,7 +119,7 @@ def _flagged_masks(survey: Survey, files: TreeFiles, flag: str) -> MaskEvidence:
             f"--masks {printable(flag)}: no mask, such as {printable(pictures.masks[0].name)}, has the stem "
             f"and the folders of an image, such as {printable(pictures.images[0].name)}. Name them alike."
         )
-    return _evidence(finder, pairs.files, pictures.masks)
+    return _evidence(finder, pairs.files, pictures.masks)._replace(doubted=tuple(pairs.doubts))
 
 
 def _in_usual_folders(survey: Survey, files: TreeFiles) -> MaskEvidence | None:
@@ -151,7 +152,8 @@ def _in_usual_folders(survey: Survey, files: TreeFiles) -> MaskEvidence | None:
     unused = {name for name in by_folder.keys() - images_of.keys() if not meanings.split_of_folder(name)}
     finder = MasksInUsualFolders(frozenset(unused))
     pictures = finder.divide(files)
-    found = _evidence(finder, finder.match(pictures).files, pictures.masks)
+    pairs = finder.match(pictures)
+    found = _evidence(finder, pairs.files, pictures.masks)._replace(doubted=tuple(pairs.doubts))
     annotated = set().union(*images_of.values())
     if unnamed := _folders_of_unnamed_masks(
         [image for image in pictures.images if image.name not in annotated], files

@@ -18,7 +18,7 @@ from shardwright.sources.files import names
 from shardwright.sources.files.finder import ImageFinder
 from shardwright.sources.files.path_rules import finder_for, some_names
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.request import NO_LABEL, Request
+from shardwright.sources.request import NO_LABEL, Request, pair_column
 from shardwright.sources.tables import forms, json_rows
 from shardwright.sources.tables.delimited import TableColumns
 from shardwright.sources.tables.forms import NumberedRow, ParquetForm, RawRow, TableForm, size_of
@@ -151,9 +151,10 @@ class Table:
         return [field for field in found if field not in self.taken_fields]
 
     def companion_fields(self) -> dict[str, str]:
-        """The field that each `--companion` names, for those that name one."""
+        """The field that each `--companion` and `--pair` names, for those that name one."""
         fields = [field for field in self.fields if field and field != self.image_field]
         named = {flag: roles.named_by_flag(fields, flag) for flag in self._request.companion}
+        named |= {pair_column(name): roles.named_by_flag(fields, where) for name, where in self._request.pair}
         return {flag: found[0] for flag, found in named.items() if found}
 
     def place_images(self, survey: Survey) -> None:

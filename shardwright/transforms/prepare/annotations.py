@@ -1,6 +1,6 @@
 """Annotations meet their prepared images. That comes after the cache, so a box fix decodes no image."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from shardwright.dataset.sample import Annotation, Note, NoteKind, Reject, Sampl
 from shardwright.errors import BadAnnotation
 from shardwright.features import Feature
 from shardwright.features.spatial.base import PictureFeature, SpatialFeature
+from shardwright.features.spatial.fitting import OF_EACH_ITEM
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.features.spatial.to_source import chained, matrix_back, packed, unpacked
@@ -102,6 +103,7 @@ def _fit_into(
     files = read_companions(samples, images, plan.companions)
     proofs: set[Proof] = set()
     all_warnings: Counter[str] = Counter()
+    of_parents: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     with AnnotationSpool(plan.scratch) as spool:
         for sample, image, own_pictures, contents in zip(samples, images, pictures, files):
             warnings: Counter[str] = Counter()
@@ -112,13 +114,28 @@ def _fit_into(
                 done.rejects.append(Reject(sample.source, str(error)))
                 continue
             done.samples.append(fitted._replace(companions=beside.companions))
-            all_warnings.update(warnings)
+            all_warnings.update(_gaps_of(fitted, plan))
+            if sample.parent:  # What was mended in an image counts once, however many items steps made of it.
+                all_warnings.update({text: warnings.pop(text, 0) for text in OF_EACH_ITEM})
+                of_parents[sample.split, sample.source, sample.parent.id] |= warnings
+            else:
+                all_warnings.update(warnings)
             if image.is_turned:
                 proofs.update(proofs_of(sample, image, fitted), beside.proofs)
+    for warnings in of_parents.values():
+        all_warnings.update(warnings)
     for text, count in all_warnings.items():
         if count:
             done.notes[Note(NoteKind.COUNTED_WARNING, text)] += count
     return proofs
+
+
+def _gaps_of(fitted: Sample, plan: AnnotationPlan) -> Counter[str]:
+    gaps: Counter[str] = Counter()
+    for feature, value in fitted.annotations:
+        if issubclass(feature, SpatialFeature):
+            gaps.update(feature.gaps(value, plan.traits[feature], fitted.split))
+    return gaps
 
 
 def _image_facts(sample: Sample, plan: AnnotationPlan) -> ImageFacts:
@@ -134,7 +151,6 @@ def _fitted(
     for feature, value in sample.annotations:
         if issubclass(feature, SpatialFeature):
             values[feature] = fitted = feature.fit_to_image(value, image, warnings)
-            warnings.update(feature.gaps(fitted, plan.traits[feature], sample.split))
             if view := feature.own_view(fitted):
                 to_source = packed(matrix_back(view))
     sample = with_coordinates_checked(sample, image, plan.kept_fields, plan.has_objects_field, warnings)

@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import json
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO, NamedTuple, Self
 
 from shardwright import storage
@@ -54,9 +54,9 @@ class CacheHit(NamedTuple):
 class PackTask(NamedTuple):
     """A file that the cache lacks."""
 
-    key: bytes
+    keys: Sequence[bytes]  # One for each thing that is made of the file, which is read once.
     file: Blob | bytes
-    prepare: Callable[[bytes], tuple[CacheEntry, bytes | None]]  # With the bytes for the pack, if any.
+    prepare: Callable[[bytes], Iterable[tuple[CacheEntry, bytes | None]]]  # For each: its entry and bytes.
 
 
 class PackCache(NamedTuple):
@@ -89,19 +89,20 @@ class PackCache(NamedTuple):
         }
 
     def fill(self, tasks: Sequence[PackTask]) -> list[CacheHit | None]:
-        """Prepare the files into one new pack. None is a file that is missing."""
+        """Prepare the files into one new pack. Gives a hit for each key, or None if its file is missing."""
         hits: list[CacheHit | None] = []
         blobs = [[task.file] if isinstance(task.file, Blob) else [] for task in tasks]
-        with PackWriter(self.folder, [task.key for task in tasks]) as writer:
-            for (key, file, prepare), contents in zip(tasks, read_each(blobs)):
+        with PackWriter(self.folder, [key for task in tasks for key in task.keys]) as writer:
+            for (keys, file, prepare), contents in zip(tasks, read_each(blobs)):
                 data = file if isinstance(file, bytes) else contents[0]
                 if data is None:
-                    hits.append(None)
+                    hits += [None] * len(keys)
                     continue
-                entry = writer.stored(*prepare(data))
-                if is_vouched_for(file, data):
-                    writer.entries[key] = entry
-                hits.append(CacheHit(writer.pack, entry))
+                for key, result in zip(keys, prepare(data), strict=True):
+                    entry = writer.stored(*result)
+                    if is_vouched_for(file, data):
+                        writer.entries[key] = entry
+                    hits.append(CacheHit(writer.pack, entry))
         return hits
 
 

@@ -1,16 +1,23 @@
 """Companions meet their images: they lose personal metadata, and those of an image's size follow it."""
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from shardwright.dataset.sample import Sample
 from shardwright.errors import BadAnnotation
 from shardwright.features.companions import Companion
 from shardwright.features.spatial.frames import DrawnOn, ImageFacts
-from shardwright.features.spatial.further_images import FurtherImage, describe_file, file_in_view
+from shardwright.features.spatial.further_images import (
+    ASSUMED_STORED,
+    FurtherImage,
+    describe_file,
+    file_follower,
+)
 from shardwright.features.spatial.spool import AnnotationSpool
+from shardwright.geometry import View
 from shardwright.images.prepare import BYTES_PER_PIXEL
 from shardwright.images.recipe import BadImage
 from shardwright.images.strip import stripped
@@ -21,10 +28,6 @@ _ONLY_METADATA = frozenset({"xmp", "exif", "iptc"})
 
 _LEFT_OUT = "companions that hold only metadata, such as .xmp, were left out; --no-strip-metadata keeps them"
 _OTHER_SIZE = "companion images have another size than their image, and were not resized or turned with it"
-_ASSUMED_STORED = (
-    "companion images were turned as EXIF turns their image; "
-    "if they were made from the upright photo, give --annotations-on upright"
-)
 
 
 class CompanionPlan(NamedTuple):
@@ -38,17 +41,26 @@ class PreparedCompanions(NamedTuple):
     proofs: list[Proof]
 
 
+class CompanionFiles(NamedTuple):
+    """Those of one source image that may have to change. All its tiles share them."""
+
+    contents: dict[Companion, bytes]
+    followers: dict[Companion, Callable[[View], bytes]]  # Of those that have been decoded.
+
+
 def read_companions(
     samples: Sequence[Sample], images: Sequence[ImageFacts], plan: CompanionPlan
-) -> Iterator[dict[Companion, bytes]]:
-    """For each sample, the bytes of those that may have to change."""
+) -> Iterator[CompanionFiles]:
+    """For each sample. Neighbours that have the same companions get the same object."""
     wanted = [
         [companion for companion in sample.companions if _may_change(companion, image, plan)]
         for sample, image in zip(samples, images)
     ]
-    for companions, contents in zip(wanted, read_each([[one.blob for one in some] for some in wanted])):
+    runs = [(companions, len(list(run))) for companions, run in itertools.groupby(wanted)]
+    for (companions, count), read in zip(runs, read_each([[one.blob for one in some] for some, _ in runs])):
         # One that has changed or gone since the scan stops the build when its shard is written.
-        yield {one: data for one, data in zip(companions, contents) if data and len(data) == one.blob.length}
+        contents = {one: data for one, data in zip(companions, read) if data and len(data) == one.blob.length}
+        yield from itertools.repeat(CompanionFiles(contents, {}), count)
 
 
 def _may_change(companion: Companion, image: ImageFacts, plan: CompanionPlan) -> bool:
@@ -57,7 +69,7 @@ def _may_change(companion: Companion, image: ImageFacts, plan: CompanionPlan) ->
 
 def prepare_companions(
     sample: Sample,
-    contents: dict[Companion, bytes],
+    files: CompanionFiles,
     image: ImageFacts,
     known: Collection[Proof],
     plan: CompanionPlan,
@@ -65,6 +77,7 @@ def prepare_companions(
     warnings: Counter[str],
 ) -> PreparedCompanions:
     """Those that change are put into the spool. Raises `BadAnnotation`."""
+    contents = files.contents
     companions, proofs = [], []
     for companion in sample.companions:
         if plan.strip_metadata and companion.ending in _ONLY_METADATA:
@@ -81,7 +94,7 @@ def prepare_companions(
                 proofs.append(Proof(group, by_size))
             frame = by_size or _frame_by_others(group, image, known, warnings)
             with plan.memory.reserve(sample.source, math.prod(further.size_wh) * BYTES_PER_PIXEL):
-                data = _moved(companion, data, further, image, frame)
+                data = _moved(companion, files, further, image, frame)
         if plan.strip_metadata:
             data = _stripped(companion, data)
         is_same = data == contents[companion]
@@ -116,16 +129,21 @@ def _frame_by_size(further: FurtherImage, image: ImageFacts) -> DrawnOn | None:
 def _frame_by_others(group: str, image: ImageFacts, known: Collection[Proof], warnings: Counter[str]) -> str:
     if frame := image.annotations_on or proven_frame(group, known):
         return frame
-    warnings[_ASSUMED_STORED] += 1  # A camera writes its depth map as it writes its photo.
+    warnings[f"companion images {ASSUMED_STORED}"] += 1
     return "stored"
 
 
-def _moved(companion: Companion, data: bytes, further: FurtherImage, image: ImageFacts, frame: str) -> bytes:
+def _moved(
+    companion: Companion, files: CompanionFiles, further: FurtherImage, image: ImageFacts, frame: str
+) -> bytes:
+    data = files.contents[companion]
     view = image.view if frame == "stored" else image.upright_view
     if view.shows_unchanged(further.size_wh) and not further.has_orientation:
         return data
     try:
-        return file_in_view(data, further.size_wh, view)
+        if companion not in files.followers:
+            files.followers[companion] = file_follower(data, further.size_wh)
+        return files.followers[companion](view)
     except BadImage as error:
         raise BadAnnotation(
             f"its companion {companion.extension} cannot be resized or turned with it ({error}): "

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from shardwright.dataset.sample import Annotation, Sample
 from shardwright.errors import BadAnnotation
+from shardwright.features.pairs import Partner
 from shardwright.features.spatial.frames import DrawnOn, ImageFacts, frame_proven_by
 from shardwright.features.spatial.mask_reading import MaskFile
 from shardwright.features.spatial.packed import PackedObjects
@@ -31,7 +32,12 @@ def must_wait(sample: Sample, image: ImageFacts) -> bool:
 
 def proofs_of(sample: Sample, image: ImageFacts, fitted: Sample) -> list[Proof]:
     """`sample` has the source's annotations. In `fitted`, a mask says what it proved as it was prepared."""
-    proofs = []
+    proofs = [
+        Proof(f"the pairs {partner.name}", partner.drawn_on)
+        for _, value in fitted.annotations
+        for partner in _partners_in(value)
+        if partner.drawn_on
+    ]
     for feature, value in sample.annotations:
         if group := _group_of(value, sample):
             if isinstance(value, MaskFile):
@@ -49,7 +55,12 @@ def with_proven_frames(sample: Sample, proofs: Collection[Proof]) -> Sample:
     for feature, value in sample.annotations:
         group = _group_of(value, sample)
         frame = proven_frame(group, proofs) if group else None
-        if frame and isinstance(value, MaskFile):
+        if partners := _partners_in(value):
+            proven = (
+                one._replace(drawn_on=proven_frame(f"the pairs {one.name}", proofs)) for one in partners
+            )
+            annotations.append(Annotation(feature, tuple(proven)))
+        elif frame and isinstance(value, MaskFile):
             annotations.append(Annotation(feature, value._replace(drawn_on=frame)))
         elif frame:
             annotations.append(Annotation(feature, dataclasses.replace(value, drawn_on=frame)))
@@ -82,6 +93,10 @@ def _group_of(value: Any, sample: Sample) -> str | None:
             return f"the objects in {posixpath.dirname(file) or '.'}/"
         return f"the objects in {file}"
     return None
+
+
+def _partners_in(value: Any) -> list[Partner]:
+    return [item for item in value if isinstance(item, Partner)] if isinstance(value, tuple) else []
 
 
 def _stem(path: str) -> str:

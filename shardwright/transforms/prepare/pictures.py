@@ -4,21 +4,27 @@ import functools
 import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 from shardwright import storage
 from shardwright.dataset.sample import Sample
 from shardwright.errors import BadAnnotation
 from shardwright.features import Feature
-from shardwright.features.spatial.base import PictureFeature, PictureFile
+from shardwright.features.spatial.base import PictureFeature, PictureFile, PreparedPicture
 from shardwright.features.spatial.frames import ImageFacts
 from shardwright.images.prepare import BYTES_PER_PIXEL
 from shardwright.images.recipe import BadImage
 from shardwright.images.tiff_pages import refuse_stack
 from shardwright.limits import MAX_IMAGE_BYTES
 from shardwright.storage import Blob
-from shardwright.transforms.prepare.cache import CacheEntry, CacheHit, PackCache, PackTask, images_path
+from shardwright.transforms.prepare.cache import (
+    CacheEntry,
+    CacheHit,
+    PackCache,
+    PackTask,
+    images_path,
+)
 from shardwright.transforms.shared.memory import ImageMemory
 
 # Raise it when a change to a feature's `prepare` alters any byte, fact or reason.
@@ -64,24 +70,26 @@ def prepare_pictures(
     for position, (sample, image) in enumerate(zip(samples, images)):
         for feature, value in sample.annotations:
             if issubclass(feature, PictureFeature):
-                picture = feature.file_of(value, image, sample.source)
-                key = _key_of(feature, picture, image, sample.pack)
-                tasks.append(_PictureTask(position, key, feature, picture, image))
+                for picture in feature.files_of(value, image, sample.source):
+                    key = _key_of(feature, picture, image, sample.pack)
+                    tasks.append(_PictureTask(position, key, feature, picture, image))
 
     hits = cache.packs.look_up([task.key for task in tasks])
-    outcomes: list[PictureOutcomes] = [{} for _ in samples]
     missing = defaultdict(list)  # By the pack of their images, so that a pack of pictures has as many.
     for task in tasks:
-        if task.key in hits:
-            outcomes[task.position][task.feature] = _outcome(hits[task.key], task)
-        elif isinstance(task.picture.file, Blob) and task.picture.file.length > MAX_IMAGE_BYTES:
-            outcomes[task.position][task.feature] = PictureOutcome(None, f"{task.name} is past 512 MiB")
-        else:
+        if isinstance(task.picture.file, Blob) and task.picture.file.length > MAX_IMAGE_BYTES:
+            hits[task.key] = CacheHit("", CacheEntry(reason=f"{task.name} is past 512 MiB"))
+        elif task.key not in hits:
             missing[samples[task.position].pack].append(task)
     for batch in missing.values():
-        work = [PackTask(one.key, one.picture.file, functools.partial(_prepare, one, cache)) for one in batch]
-        for task, hit in zip(batch, cache.packs.fill(work)):
-            outcomes[task.position][task.feature] = _outcome(hit, task)
+        hits.update(_fill(batch, cache))
+
+    of_features = defaultdict(list)
+    for task in tasks:
+        of_features[task.position, task.feature].append(task)
+    outcomes: list[PictureOutcomes] = [{} for _ in samples]
+    for (position, feature), own in of_features.items():
+        outcomes[position][feature] = _outcome(own, hits)
     return outcomes
 
 
@@ -100,27 +108,55 @@ def _key_of(feature: type[Feature], picture: PictureFile, image: ImageFacts, ima
     return bytes.fromhex(first_key) + hashlib.blake2b(ascii(identity).encode(), digest_size=16).digest()
 
 
-def _prepare(task: _PictureTask, cache: PictureCache, data: bytes) -> tuple[CacheEntry, bytes | None]:
-    warnings: Counter[str] = Counter()
-    size = math.prod(task.image.upright_wh) * BYTES_PER_PIXEL
-    try:
-        if not cache.first_frame:
-            refuse_stack(data)
-        with cache.memory.reserve(task.picture.declared_in, size):
-            stored, facts = task.feature.prepare(data, task.picture.value, task.image, warnings)
-    except BadImage as error:
-        return CacheEntry(reason=f"{task.name}: {error}"), None
-    except BadAnnotation as error:
-        return CacheEntry(reason=str(error)), None
-    return CacheEntry(warnings=list(warnings), facts=facts), stored
+def _fill(tasks: Sequence[_PictureTask], cache: PictureCache) -> dict[bytes, CacheHit]:
+    """Into one new pack. Each file is read and decoded once, however many tiles its image has."""
+    by_file = defaultdict(list)
+    for task in tasks:
+        by_file[task.feature, *task.picture[:3]].append(task)
+    work = [
+        PackTask([task.key for task in same], same[0].picture.file, functools.partial(_prepare, same, cache))
+        for same in by_file.values()
+    ]
+    keys = (key for task in work for key in task.keys)
+    return {key: hit for key, hit in zip(keys, cache.packs.fill(work)) if hit}
 
 
-def _outcome(hit: CacheHit | None, task: _PictureTask) -> PictureOutcome:
-    if hit is None:
-        return PictureOutcome(None, f"{task.name} is missing")
-    pack, entry = hit
-    if entry.facts is None or entry.offset is None:
-        return PictureOutcome(None, entry.reason)
-    file = Blob(images_path(pack), entry.offset, entry.length)
-    value = task.feature.prepared(task.picture.value, file, entry.facts)
-    return PictureOutcome(value, warnings=entry.warnings)
+def _prepare(
+    tasks: Sequence[_PictureTask], cache: PictureCache, data: bytes
+) -> Iterator[tuple[CacheEntry, bytes | None]]:
+    """For each task of one file."""
+    first = tasks[0]
+    size = math.prod(first.image.upright_wh) * BYTES_PER_PIXEL
+    pixels = None
+    of_file: Counter[str] = Counter()
+    for task in tasks:
+        warnings: Counter[str] = Counter()
+        try:
+            with cache.memory.reserve(first.picture.declared_in, size):
+                if pixels is None:
+                    if not cache.first_frame:
+                        refuse_stack(data)
+                    pixels = first.feature.read(data, first.picture.value, of_file)
+                stored, facts = task.feature.prepare(pixels, task.picture.value, task.image, warnings)
+        except BadImage as error:
+            yield CacheEntry(reason=f"{task.name}: {error}"), None
+        except BadAnnotation as error:
+            yield CacheEntry(reason=str(error)), None
+        else:
+            yield CacheEntry(warnings=[*of_file, *warnings], facts=facts), stored
+
+
+def _outcome(tasks: Sequence[_PictureTask], hits: dict[bytes, CacheHit]) -> PictureOutcome:
+    """Of one sample's pictures of one feature."""
+    pictures = []
+    warnings: list[str] = []
+    for task in tasks:
+        if task.key not in hits:
+            return PictureOutcome(None, f"{task.name} is missing")
+        pack, entry = hits[task.key]
+        if entry.facts is None or entry.offset is None:
+            return PictureOutcome(None, entry.reason)
+        file = Blob(images_path(pack), entry.offset, entry.length)
+        pictures.append(PreparedPicture(task.picture.value, file, entry.facts))
+        warnings += entry.warnings
+    return PictureOutcome(tasks[0].feature.prepared(pictures), warnings=warnings)

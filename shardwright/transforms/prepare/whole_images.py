@@ -44,7 +44,7 @@ class WholeImages(NamedTuple):
 
     def prepare(self, samples: Sequence[Sample], done: Chunk) -> None:
         """Into one pack. A bad image is set aside; a storage error is raised, to be retried."""
-        tasks = [PackTask(cache.key_of(one), one.image, partial(self._entry_for, one)) for one in samples]
+        tasks = [PackTask([cache.key_of(one)], one.image, partial(self._entry_for, one)) for one in samples]
         for sample, hit in zip(samples, self.packs.fill(tasks)):
             if hit is None:
                 done.rejects.append(Reject(sample.source, MISSING_FILE))
@@ -54,8 +54,8 @@ class WholeImages(NamedTuple):
     def image_of(self, sample: Sample, data: bytes) -> SourceImage:
         return SourceImage(data, self.recipe, sample.raw, partial(self.memory.reserve, sample.source))
 
-    def _entry_for(self, sample: Sample, data: bytes) -> tuple[CacheEntry, bytes | None]:
-        return whole_entry(self.image_of(sample, data))
+    def _entry_for(self, sample: Sample, data: bytes) -> list[tuple[CacheEntry, bytes | None]]:
+        return [whole_entry(self.image_of(sample, data))]
 
 
 def whole_entry(image: SourceImage) -> tuple[CacheEntry, bytes | None]:

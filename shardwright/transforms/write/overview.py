@@ -152,6 +152,13 @@ def _check_column_names(schema: Schema) -> None:
                     f"the array {array.name!r} and the files that end in .{other.extension} would share a "
                     "name in the shards. Give the array another name."
                 )
+    for pair in (column for column in schema.columns if column.is_further_image):
+        for other in schema.columns:
+            if other is not pair and (other.name == pair.name or other.extension == pair.extension):
+                raise DataError(
+                    f"the pair {pair.name!r} and the field {other.name!r} would share a name in the shards. "
+                    "Give --pair another NAME."
+                )
     holders = defaultdict(list)
     for column in schema.columns:
         holders[column.name].append(column.extension or column.name)
