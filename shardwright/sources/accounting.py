@@ -5,6 +5,7 @@ names for labels. So a format that no kind reads needs no code to be noticed.
 """
 
 import codecs
+import contextlib
 import dataclasses
 import functools
 import glob
@@ -68,15 +69,22 @@ class FirstSample(NamedTuple):
     packed_files: dict[str, bytes]  # The companions of a sample in a container, by their extensions.
 
 
-def first_samples(plan: Plan, count: int = 32) -> list[FirstSample]:
-    """Some samples from the start of the source, read on the launcher."""
-    first = []
+@contextlib.contextmanager
+def leading_samples(plan: Plan, count: int = 32) -> Iterator[list[Sample]]:
+    """Some samples from the start of the source, on the launcher. Their blobs can be read in the block."""
     with tempfile.TemporaryDirectory(prefix="shardwright-") as scratch:
         tasks = itertools.islice(
             (task for part in plan.parts() for task in plan.tasks(part)), _MOST_FILES_READ
         )
         found = (item for task in tasks for item in plan.read(task, scratch) if isinstance(item, Sample))
-        for sample in itertools.islice(found, count):
+        yield list(itertools.islice(found, count))
+
+
+def first_samples(plan: Plan, count: int = 32) -> list[FirstSample]:
+    """`leading_samples`, with their small files."""
+    first = []
+    with leading_samples(plan, count) as samples:
+        for sample in samples:
             is_packed = sample.image.offset != storage.WHOLE
             blobs = {
                 end: blob for end, blob in sample.companions if is_packed and blob.length <= MAX_ROW_BYTES

@@ -22,7 +22,7 @@ from shardwright.features.spatial.partners import read_partner, scale_between
 from shardwright.images.recipe import BadImage
 from shardwright.limits import MAX_IMAGE_BYTES
 from shardwright.recipe.values import is_ending
-from shardwright.sources.accounting import first_samples
+from shardwright.sources.accounting import leading_samples
 from shardwright.sources.containers.source import take_companion
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.listing import OUTSIDE, Tree
@@ -83,12 +83,22 @@ def with_pairs_inside(request: Request) -> Request:
     entry = storage.stat(request.path) if request.pair else None
     root = request.path if entry and entry.is_dir else storage.parent(request.path)
     inside = tuple(pair._replace(where=pair.where.removeprefix(f"{root}/")) for pair in request.pair)
+    for name, where in inside:
+        if f"{request.path}/".startswith(f"{where}/") and entry and entry.is_dir:
+            raise UsageError(
+                f"--pair {name}={printable(where)} holds SOURCE, so each image would be its own partner. "
+                "Give the partners' own folder, or an ending such as .depth.png."
+            )
     return dataclasses.replace(request, pair=inside)
 
 
 def with_partners(plan: Plan, survey: Survey) -> Plan:
     """The plan, whose samples get their partners. The first few settle the form of each pair."""
-    first = sorted((item.sample for item in first_samples(plan)), key=lambda sample: sample.source)
+    with leading_samples(plan) as first:
+        return _with_partners_like(sorted(first, key=lambda sample: sample.source), plan, survey)
+
+
+def _with_partners_like(first: Sequence[Sample], plan: Plan, survey: Survey) -> Plan:
     notes: list[Fact | Note] = []
     pairs = []
     for name, where in survey.request.pair:

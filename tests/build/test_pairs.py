@@ -6,6 +6,7 @@ import tarfile
 import apache_beam as beam
 import cv2
 import numpy as np
+import pyarrow.parquet
 import pytest
 from painted import as_stored, flat, png, rejects_of
 from PIL import Image
@@ -60,7 +61,7 @@ def offered(source, out):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """With depth, a JPEG at the image's size, a partner at twice that, colour of 16 bits, and a rotated box."""
+    """With depth, a JPEG, a partner of twice the size, colour of 16 bits, and a rotated box."""
     root = tmp_path_factory.mktemp("pairs")
     source = rgbd(root / "raw")
     exif = Image.Exif()
@@ -156,11 +157,16 @@ def test_before_and_after_share_a_mask(tmp_path):
         assert np.array_equal((sample["image"] != sample["b"]).all(axis=2), sample["segmentation"] == 1)
 
 
-def test_a_column_and_a_tars_member_are_pairs(tmp_path):
+def test_columns_and_a_tars_member_are_pairs(tmp_path):
     source = rgbd(tmp_path / "raw", depth="maps/far{}.png")
     put(source / "t.csv", "image,Depth Map\n" + "".join(f"rgb/{n}.png,maps/far{n}.png\n" for n in range(4)))
     sw.build(source / "t.csv", tmp_path, name="table", pair=["depth=Depth Map"])
     assert_depth_fits(sw.open(tmp_path / "table"), 4)
+    images = [{"bytes": png(colours(number))} for number in range(4)]
+    maps = [{"bytes": png(depth_of(colours(number)))} for number in range(4)]
+    pyarrow.parquet.write_table(pyarrow.table({"image": images, "far": maps}), tmp_path / "train.parquet")
+    sw.build(tmp_path / "train.parquet", tmp_path, name="rows", pair=["depth=far"])
+    assert_depth_fits(sw.open(tmp_path / "rows"), 4)
     with tarfile.open(tmp_path / "0.tar", "w") as tar:
         for number in range(4):
             tar.add(source / f"rgb/{number}.png", f"{number}.png")

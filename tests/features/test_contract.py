@@ -76,7 +76,7 @@ def test_an_unchanged_image_leaves_the_value_as_it_is(kind):
         stored = feature.encode(value, contents_of(kind, value))
         fields = feature.to_fields(stored)
         given = SpatialFields.of([feature], ()).in_view(stored, (48, 40), View.of((48, 40)))
-        assert list(given) == [kind.name] * kind.is_spatial
+        assert list(given) == (feature.field_names() if kind.is_spatial else [])
         np.testing.assert_equal(given, {name: fields[name] for name in given})
 
 
