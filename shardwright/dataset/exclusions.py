@@ -10,6 +10,20 @@ from typing import NamedTuple
 from shardwright.dataset import layout
 
 
+def quoted(text: str) -> str:
+    """Text that a line could not hold as it is stands in quotes, as in JSON."""
+    is_plain = text.isprintable() and text == text.strip() and not text.startswith('"')
+    return text if is_plain else json.dumps(text)
+
+
+def unquoted(written: str) -> str:
+    written = written.strip()
+    if written.startswith('"'):
+        with contextlib.suppress(ValueError):
+            return json.loads(written)
+    return written
+
+
 class Exclusion(NamedTuple):
     split: str  # Empty for every split.
     id: str
@@ -20,17 +34,10 @@ class Exclusion(NamedTuple):
         split = split.strip().lower()
         if not tab or not layout.SPLIT.fullmatch(split):
             split, sample_id = "", line
-        sample_id = sample_id.strip()
-        if sample_id.startswith('"'):
-            with contextlib.suppress(ValueError):
-                sample_id = json.loads(sample_id)
-        return cls(split, sample_id)
+        return cls(split, unquoted(sample_id))
 
     def line(self) -> str:
-        """An id that a line could not hold as it is stands in quotes, as in JSON."""
-        is_plain = self.id.isprintable() and self.id == self.id.strip() and not self.id.startswith('"')
-        sample_id = self.id if is_plain else json.dumps(self.id)
-        return f"{self.split}\t{sample_id}" if self.split else sample_id
+        return f"{self.split}\t{quoted(self.id)}" if self.split else quoted(self.id)
 
     def normalised(self) -> "Exclusion":
         """The same for the spellings that Windows, macOS and Linux give one file's name."""

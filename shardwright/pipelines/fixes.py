@@ -1,17 +1,18 @@
 """A job's fixes: those of its flags, after those of `--like`."""
 
-import dataclasses
 import posixpath
 from collections.abc import Sequence
 
 from shardwright import storage
 from shardwright.common.private import publishable_id
 from shardwright.dataset.exclusions import Exclusion
+from shardwright.dataset.relabelling import Relabel
 from shardwright.errors import MissingFileError, UsageError
 from shardwright.features.class_changes import ClassChanges
 from shardwright.pipelines.versions import Relatives
 from shardwright.recipe.fixes import Fixes
 from shardwright.recipe.options import Options
+from shardwright.text import shorten
 
 
 def fixes_for(
@@ -23,9 +24,9 @@ def fixes_for(
         new_fixes = new_fixes.without(with_stored_ids(Fixes.from_recipe(version.manifest.recipe), sources))
     if relatives.liked is None:
         if is_built and relatives.previous:
-            # A built SOURCE lacks the excluded samples, but a later version from the raw data would not.
+            # A built SOURCE has had these fixes, but a later version from the raw data would need them.
             before = Fixes.from_recipe(relatives.previous.manifest.recipe)
-            fixes = with_stored_ids(Fixes(before.excluded), sources).then(fixes)
+            fixes = with_stored_ids(Fixes(before.excluded, relabelled=before.relabelled), sources).then(fixes)
         return fixes, new_fixes
     liked = with_stored_ids(Fixes.from_recipe(relatives.liked.manifest.recipe), sources)
     if is_built and liked.classes.renames_new_names:
@@ -37,23 +38,66 @@ def fixes_for(
 
 
 def _given_fixes(options: Options) -> Fixes:
+    excluded = frozenset(
+        Exclusion.parse(line) for _, line in _lines_of("--exclude", options.exclude, options)
+    )
+    return Fixes(excluded, ClassChanges(options.rename, options.only_classes), _given_labels(options))
+
+
+def _lines_of(flag: str, path: str | None, options: Options) -> list[tuple[int, str]]:
+    """Those that are not blank, each after its number."""
     from shardwright.sources.files.text import TextFile
 
-    lines = TextFile(options.exclude, options.encoding).lines() if options.exclude else ()
+    lines = TextFile(path, options.encoding).lines() if path else ()
     try:
-        excluded = frozenset(Exclusion.parse(line) for _, line in lines if line and line.strip())
+        return [(number, line) for number, line in lines if line and line.strip()]
     except MissingFileError:
-        raise UsageError(f"--exclude {options.exclude}: there is no such file. Check the path.") from None
-    return Fixes(excluded, ClassChanges(options.rename, options.only_classes))
+        raise UsageError(f"{flag} {path}: there is no such file. Check the path.") from None
+
+
+def _given_labels(options: Options) -> frozenset[Relabel]:
+    """A line may have a class's name from before `--rename`, unless another class now has that name."""
+    renames = dict(options.rename)
+    passed_on = {name for name in renames.values() if renames.get(name, name) != name}
+    labels: dict[Exclusion, str] = {}
+    for number, line in _lines_of("--relabel", options.relabel, options):
+        where = f"--relabel {options.relabel}, line {number}"
+        try:
+            sample, label = Relabel.parse(line)
+        except ValueError:
+            raise UsageError(
+                f"{where}: {shorten(line.strip())!r} is not SPLIT<tab>ID<tab>LABEL. Write all three, "
+                "with one tab between them."
+            ) from None
+        if label in passed_on and options.like:
+            raise UsageError(
+                f"{where}: {label!r} is one class before --rename, and another after it. "
+                "Give --relabel for this version, and --rename for the next."
+            )
+        label = label if label in passed_on else renames.get(label, label)
+        if labels.setdefault(sample, label) != label:
+            raise UsageError(
+                f"{where}: {sample.id!r} gets the label {label!r}, and {labels[sample]!r} in a line before. "
+                "Keep one of them."
+            )
+    return frozenset(map(Relabel._make, labels.items()))
 
 
 def with_stored_ids(fixes: Fixes, sources: Sequence[str]) -> Fixes:
-    """No id is stored as an absolute path or a signed URL, so no exclusion is either."""
-    if not fixes.excluded:
+    """No id is stored as an absolute path or a signed URL, so none in a fix is either."""
+    if not fixes.excluded and not fixes.relabelled:
         return fixes
     roots = [_folder_of(source) for source in sources]
-    excluded = frozenset(Exclusion(split, _stored_id(written, roots)) for split, written in fixes.excluded)
-    return dataclasses.replace(fixes, excluded=excluded)
+
+    def stored(sample: Exclusion) -> Exclusion:
+        return Exclusion(sample.split, _stored_id(sample.id, roots))
+
+    relabelled = frozenset(Relabel(stored(sample), label) for sample, label in fixes.relabelled)
+    if len(dict(relabelled)) < len(relabelled):
+        raise UsageError(
+            "--relabel gives a sample one label by its id, and another by its path. Keep one line."
+        )
+    return Fixes(frozenset(map(stored, fixes.excluded)), fixes.classes, relabelled)
 
 
 def _folder_of(source: str) -> str:

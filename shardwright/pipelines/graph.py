@@ -3,8 +3,10 @@
 import apache_beam as beam
 
 from shardwright.job import Job
+from shardwright.recipe.steps import is_built_in
 from shardwright.transforms.early_checks import CheckFlagsAndPrepareChunks
 from shardwright.transforms.label.labels import LabelChunks
+from shardwright.transforms.label.relabel import RelabelChunks
 from shardwright.transforms.prepare.images import PrepareChunks
 from shardwright.transforms.scan.source import ScanChunks
 from shardwright.transforms.split.splits import SplitChunks
@@ -19,14 +21,15 @@ def add_build_steps(pipeline: beam.Pipeline, job: Job) -> None:
         _ = scanned | SaveOverview(job)
         return
     if job.options.dry_run:
-        _ = scanned | LabelChunks(job) | SplitChunks(job) | SaveOverview(job)
+        _ = scanned | LabelChunks(job) | SplitChunks(job) | RelabelChunks(job) | SaveOverview(job)
         return
-    prepare = PrepareChunks if job.options.steps else CheckFlagsAndPrepareChunks
+    prepare = CheckFlagsAndPrepareChunks if all(map(is_built_in, job.options.steps)) else PrepareChunks
     _ = (
         scanned
         | prepare(job)  # Chunks of Samples that point into packs, or at kept originals
         | LabelChunks(job)
         | SplitChunks(job)
+        | RelabelChunks(job)
         | PlanChunks(job)  # One ShardPlan, and a (key, Chunk) for each shard
         | WriteChunks(job)
     )

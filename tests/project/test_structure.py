@@ -52,6 +52,7 @@ MAY_NAME_A_FEATURE = {
     "transforms/scan/gather.py": "it makes values of a source's rows",
     "transforms/prepare/loose_coordinates.py": "it looks into meta, and offers --objects-field",
     "transforms/label/doubts.py": "it refuses flags that name a feature",
+    "transforms/label/relabel.py": "--relabel changes the label",
     "transforms/write/overview.py": "--classes alone gives a dataset a label",
     "reader/adapters/names.py": "torchvision and Albumentations have types for boxes and masks",
     "reader/adapters/transforms.py": "Albumentations exchanges no keypoints",

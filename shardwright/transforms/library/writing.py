@@ -8,6 +8,7 @@ from apache_beam.pvalue import AsSingleton
 from shardwright.errors import UsageError
 from shardwright.job import Job
 from shardwright.transforms.label.labels import LabelChunks
+from shardwright.transforms.label.relabel import RelabelChunks
 from shardwright.transforms.library.lineage import Lineage, Work
 from shardwright.transforms.library.stages import ONE_DIVISION, AssignLabels, AssignSplits
 from shardwright.transforms.shared.census import Census, TakeCensus
@@ -54,12 +55,12 @@ class PlanShards(JobTransform):
             findings |= beam.Map(_reporting_own_transforms, job)
         whole = (chunks, findings) | beam.Flatten()
         if _has_checked_labels(lineage):
-            return whole | PlanChunks(job)
+            return whole | RelabelChunks(job) | PlanChunks(job)
         labelled = whole | LabelChunks(job)
         if _divides_by_labels(job) and not lineage.some_passed(Work.LABEL):
             before, after = whole | "Before" >> TakeCensus(), labelled | "After" >> TakeCensus()
             labelled |= beam.Map(_checked_as_unchanged, AsSingleton(before), AsSingleton(after))
-        return labelled | PlanChunks(job)
+        return labelled | RelabelChunks(job) | PlanChunks(job)
 
 
 class WriteShards(JobTransform):

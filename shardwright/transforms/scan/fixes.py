@@ -46,12 +46,12 @@ class Matches(NamedTuple):
     loose: set[Exclusion]  # With another Unicode form, or other slashes.
 
 
-def _previous(job: Job) -> EarlierVersion | None:
+def previous_version(job: Job) -> EarlierVersion | None:
     return job.earlier if job.earlier and job.earlier.is_previous else None
 
 
 def has_fixes_to_check(job: Job) -> bool:
-    previous = _previous(job)
+    previous = previous_version(job)
     return bool(job.fixes or (previous and previous.fixes))
 
 
@@ -62,11 +62,11 @@ def _of_stage(excluded: Iterable[Exclusion], job: Job, after_steps: bool) -> set
 
 
 def has_items_to_exclude(job: Job) -> bool:
-    previous = _previous(job)
+    previous = previous_version(job)
     return bool(_of_stage([*job.fixes.excluded, *(previous.fixes.excluded if previous else ())], job, True))
 
 
-def _refuse_dropped_fix(what: str, previous: EarlierVersion) -> NoReturn:
+def refuse_dropped_fix(what: str, previous: EarlierVersion) -> NoReturn:
     raise UsageError(
         f"{previous.folder} was built with {what}, and this version would undo that. "
         f"To keep its fixes, give --like {shlex.quote(previous.folder)}\n{previous.way_out}"
@@ -106,7 +106,7 @@ def _check_class_changes(classes: ClassSets, in_use: ClassSets, job: Job) -> Non
     new_names = set(filter(None, map(changes.new_name, known)))
     # Some of an inherited list may be gone, but not all.
     _refuse_unknown_classes("--only-classes", asked.kept if new_names else changes.kept, known | new_names)
-    if previous := _previous(job):
+    if previous := previous_version(job):
         for feature in sorted(classes, key=lambda feature: feature.name):
             _refuse_dropped_changes(in_use[feature], previous, job)
 
@@ -129,9 +129,9 @@ def _refuse_dropped_changes(names: Collection[str], previous: EarlierVersion, jo
     made = {new for _, new in before.renames} if job.source.is_built else set()
     for old, new in before.renames:
         if old in names and old != new and old not in renamed and old not in made and now.new_name(old):
-            _refuse_dropped_fix(f"--rename {shlex.quote(f'{old}={new}')}", previous)
+            refuse_dropped_fix(f"--rename {shlex.quote(f'{old}={new}')}", previous)
     if not now.kept and any(before.new_name(name) is None for name in names if name not in made):
-        _refuse_dropped_fix(f"--only-classes {shlex.quote(','.join(before.kept))}", previous)
+        refuse_dropped_fix(f"--only-classes {shlex.quote(','.join(before.kept))}", previous)
 
 
 def _classes_by_feature(census: Census, job: Job) -> ClassSets:
@@ -156,6 +156,17 @@ def _with_classes_changed(sample: Sample, plan: FixPlan) -> Sample | None:
         if feature in plan.changes and issubclass(feature, FeatureWithClasses)
     }
     return None if any(value is None for value in changed.values()) else sample.with_values(changed)
+
+
+def _relabelled_into_kept_class(sample: Sample, plan: FixPlan, job: Job) -> Sample | None:
+    """`--relabel` comes last, so this keeps a sample that `--only-classes` takes for one of its old class."""
+    changes = job.fixes.classes
+    for name in _names_of(sample, job):
+        label = job.fixes.labels_by_sample.get(name.normalised())
+        if label and label in (*changes.kept, *map(changes.new_name, changes.kept)):
+            changed = _with_classes_changed(sample._replace(label=None), plan)
+            return changed and changed._replace(label=label)
+    return None
 
 
 # Exclusions.
@@ -197,7 +208,7 @@ def _unmatched(matches: Matches, asked: set[Exclusion]) -> list[Exclusion]:
     return sorted(asked - matches.exact - matches.loose)
 
 
-def _nearest_lines(chunk: Chunk, unmatched: Sequence[Exclusion], job: Job) -> Iterator[tuple[bool, str]]:
+def nearest_lines(chunk: Chunk, unmatched: Sequence[Exclusion], job: Job) -> Iterator[tuple[bool, str]]:
     """For the first unmatched entry, a chunk's nearest line, and whether the entry is that sample's file."""
     if not unmatched or not chunk.samples:
         return
@@ -209,14 +220,14 @@ def _nearest_lines(chunk: Chunk, unmatched: Sequence[Exclusion], job: Job) -> It
     yield bool(by_file), Exclusion(split if wanted.split or by_file else "", sample_id).line()
 
 
-def _refuse_unmatched(unmatched: Sequence[Exclusion], lines: Sequence[tuple[bool, str]], job: Job) -> None:
+def refuse_unmatched(unmatched: Sequence[Exclusion], lines: Sequence[tuple[bool, str]], given: str) -> None:
     if not unmatched or not lines:  # With no samples at all, a later check says more.
         return
     first = unmatched[0].line()
     candidates = [line for is_its_file, line in lines if is_its_file] or [line for _, line in lines]
     best = Exclusion.parse(nearest(first, candidates))
     raise UsageError(
-        f"--exclude {job.options.exclude} names {plural(len(unmatched), 'id')} that no sample has: "
+        f"{given} names {plural(len(unmatched), 'id')} that no sample has: "
         f"{_some(entry.line() for entry in unmatched)}. The nearest to {first!r} is {best.id!r}"
         f"{f', in {best.split}' if best.split else ''}. Correct those lines, or take them out."
     )
@@ -229,7 +240,8 @@ def plan_exclusions(
     matches: Matches, lines: Sequence[tuple[bool, str]], listed: set[Exclusion], job: Job
 ) -> FixPlan:
     """Refuses one that matches nothing."""
-    _refuse_unmatched(_unmatched(matches, listed & job.new_fixes.excluded), lines, job)
+    unmatched = _unmatched(matches, listed & job.new_fixes.excluded)
+    refuse_unmatched(unmatched, lines, f"--exclude {job.options.exclude}")
     return FixPlan({}, ExclusionList(listed, literal=matches.exact), LabelReading())
 
 
@@ -240,7 +252,7 @@ def with_class_fixes(census: Census, plan: FixPlan, job: Job) -> FixPlan:
 
 def apply_fixes(chunk: Chunk, plan: FixPlan, dropped: ExclusionList, job: Job) -> Chunk:
     """`dropped` has the previous version's exclusions that this one lacks."""
-    result, previous = chunk.without_samples(), _previous(job)
+    result, previous = chunk.without_samples(), previous_version(job)
     result.rejects = [
         reject for reject in chunk.rejects if not plan.excluded.naming(Exclusion("", reject.source))
     ]
@@ -250,8 +262,10 @@ def apply_fixes(chunk: Chunk, plan: FixPlan, dropped: ExclusionList, job: Job) -
             result.notes[_BY_EXCLUDE] += 1
         elif changed := _with_classes_changed(with_labels_read(sample, plan.reading), plan):
             if previous and dropped and any(map(dropped.naming, _names_of(sample, job))):
-                _refuse_dropped_fix(f"an --exclude of {sample.id!r}", previous)
+                refuse_dropped_fix(f"an --exclude of {sample.id!r}", previous)
             result.samples.append(changed)
+        elif kept := _relabelled_into_kept_class(with_labels_read(sample, plan.reading), plan, job):
+            result.samples.append(kept)
         else:
             result.notes[_BY_ONLY_CLASSES] += 1
     return result
@@ -269,13 +283,13 @@ class ApplyFixes(JobTransform):
     _after_steps = False
 
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
-        job, previous = self.job, _previous(self.job)
+        job, previous = self.job, previous_version(self.job)
         listed = _of_stage(job.fixes.excluded, job, self._after_steps)
         undone = previous.fixes.excluded - job.fixes.excluded if previous else ()
         dropped = ExclusionList(_of_stage(undone, job, self._after_steps))
         matches = chunks | beam.Map(_matches, ExclusionList(listed), job) | beam.CombineGlobally(_all_matches)
         unmatched = matches | beam.Map(_unmatched, listed & job.new_fixes.excluded)
-        lines = chunks | beam.FlatMap(_nearest_lines, AsSingleton(unmatched), job)
+        lines = chunks | beam.FlatMap(nearest_lines, AsSingleton(unmatched), job)
         plan = matches | beam.Map(plan_exclusions, AsList(lines), listed, job)
         if not self._after_steps:
             plan = chunks | TakeCensus() | beam.Map(with_class_fixes, AsSingleton(plan), job)
