@@ -18,7 +18,7 @@ from shardwright.recipe.parsing import parse_options
 from shardwright.text import printable
 
 # The options that a built dataset, as SOURCE, must not go through a second time.
-_DONE_ONCE = (("steps",), ("tile", "overlap", "min_visible"), ("resplit",))
+_DONE_ONCE = (("steps",), ("tile", "overlap", "min_visible"), ("resplit",), ("embed",))
 
 PathLike = str | os.PathLike[str]
 
@@ -42,13 +42,13 @@ def resolve(source: PathLike | Sequence[PathLike], out: PathLike, given: dict[st
         given = record.overridden(from_file, given)
     if "like" in given:
         given["like"], liked = manifest.find(given["like"])
-        recipes[f"{liked.name} {liked.version}"] = from_liked = _taken_from(liked, sources)
+        recipes[f"{liked.name} {liked.version}"] = from_liked = _taken_from(liked, sources, given)
         given = record.overridden(from_liked, given)
     if "steps" in given:
         given["steps"] = _packed_steps(given["steps"], recipes)
     given = places.in_source(given, sources[0])
     lines = {name: given.pop(name) for name in list(given) if OPTIONS[name].is_given_lines(given[name])}
-    options = _with_built_in_steps(parse_options(sources[0], given))
+    options = _with_embedding(_with_tiles(parse_options(sources[0], given)))
     sources = [
         _highest_version(path) if path == storage.join(out, options.name) else path for path in sources
     ]
@@ -68,7 +68,7 @@ def _packed_steps(given: Any, recipes: Mapping[str, Mapping[str, Any]]) -> tuple
     return packed
 
 
-def _with_built_in_steps(options: Options) -> Options:
+def _with_tiles(options: Options) -> Options:
     if options.tile is None:
         return options
     from shardwright.steps.packing import pack
@@ -76,6 +76,19 @@ def _with_built_in_steps(options: Options) -> Options:
 
     tiles = pack(Tiles(options.tile, options.overlap or 0))._replace(name=OPTIONS["tile"].flag)
     return dataclasses.replace(options, steps=(*options.steps, tiles))
+
+
+def _with_embedding(options: Options) -> Options:
+    """`embed` then has the model's revision."""
+    if options.embed is None:
+        return options
+    from shardwright.steps.embedding import Embed
+    from shardwright.steps.models import ModelFiles
+    from shardwright.steps.packing import pack
+
+    step = Embed(ModelFiles.find(options.embed))
+    packed = pack(step)._replace(name=OPTIONS["embed"].flag, fingerprint=step.fingerprint())
+    return dataclasses.replace(options, embed=step.files.recorded, steps=(*options.steps, packed))
 
 
 def _read_config(path: str) -> dict[str, Any]:
@@ -86,14 +99,17 @@ def _read_config(path: str) -> dict[str, Any]:
     if entry is None or entry.is_dir:
         raise UsageError(f"{where}: there is no such file. `shardwright recipe DATASET` prints one.")
     try:
-        return places.from_folder(config.from_toml(TextFile(path, "utf-8").read()), storage.parent(path))
+        given = config.from_toml(TextFile(path, "utf-8").read())
+        if "embed" in given and os.path.isdir(model := os.path.join(storage.parent(path), given["embed"])):
+            given["embed"] = model
+        return places.from_folder(given, storage.parent(path))
     except NotText:
         raise UsageError(f"{where}: this is not text in UTF-8. Save it as that.") from None
     except UsageError as error:
         raise UsageError(f"{where}: {error}") from None
 
 
-def _taken_from(liked: manifest.Manifest, sources: Sequence[str]) -> dict[str, Any]:
+def _taken_from(liked: manifest.Manifest, sources: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
     """What `--like` replays. Its fixes are not among them, since they add to those that are given."""
     not_taken = {"version", EARLIER_VERSION, *FIX_OPTIONS}
     built = list(map(_built_at, sources))
@@ -102,6 +118,8 @@ def _taken_from(liked: manifest.Manifest, sources: Sequence[str]) -> dict[str, A
     for names in _DONE_ONCE:
         if all(source and source.recipe[name] == liked.recipe[name] for source in built for name in names):
             not_taken.update(names)
+    if "steps" in given or "tile" in given:  # They make other images than those that were embedded.
+        not_taken.discard("embed")
     return {name: value for name, value in record.keywords_of(liked).items() if name not in not_taken}
 
 

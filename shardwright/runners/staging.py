@@ -14,6 +14,7 @@ from apache_beam.options.pipeline_options import SetupOptions
 import shardwright
 from shardwright.images.recipe import codec_versions
 from shardwright.job import Job
+from shardwright.recipe.steps import MODEL_LIBRARIES
 
 # What workers import besides the codecs. Their image has Beam and NumPy, and TFDS runs on the launcher alone.
 _WORKER_LIBRARIES = (
@@ -25,7 +26,8 @@ _WORKER_LIBRARIES = (
 def stage_package(pipeline: beam.Pipeline, job: Job, folder: str) -> None:
     """Have each worker install the wheel when it starts. `folder` must last until the job is submitted."""
     of_outputs = [library for output in job.outputs for library in output.libraries]
-    wheel = build_wheel(folder, [*_WORKER_LIBRARIES, *job.source.worker_libraries, *of_outputs])
+    of_model = MODEL_LIBRARIES if job.options.embed else ()
+    wheel = build_wheel(folder, [*_WORKER_LIBRARIES, *job.source.worker_libraries, *of_outputs, *of_model])
     setup = pipeline.options.view_as(SetupOptions)
     setup.extra_packages = [*(setup.extra_packages or []), wheel]
 

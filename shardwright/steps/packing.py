@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 
 from shardwright.errors import DataError, UsageError
-from shardwright.recipe.steps import PackedStep
+from shardwright.recipe.steps import PackedStep, is_built_in
 from shardwright.steps.base import FunctionStep, Step, definition_of
 from shardwright.steps.fingerprint import fingerprint_of
 from shardwright.steps.ownership import OwnCode, is_own_file
@@ -72,6 +72,8 @@ def _set_up(packed: PackedStep) -> Step:
         made: Step = pickle.loads(pickled)
         made.setup()
     except USERS_ERRORS as error:
+        if isinstance(error, UsageError) and is_built_in(packed):
+            raise
         raise DataError(f"the step {packed.name} could not be set up: {described(error)}") from error
     return made
 

@@ -16,7 +16,7 @@ from shardwright.features.segmentation import Segmentation
 from shardwright.geometry import Box, View
 from shardwright.images.recipe import BadImage
 from shardwright.job import Job
-from shardwright.recipe.steps import PackedStep
+from shardwright.recipe.steps import PackedStep, is_built_in
 from shardwright.result import StepCounts
 from shardwright.steps.chain import first_item, through
 from shardwright.steps.item import Item
@@ -111,10 +111,18 @@ class SteppedImages(NamedTuple):
         for work, entry in zip(works, entries):
             self._add(done, work.sample, CacheHit(writer.pack, entry), work.whole)
 
+    @property
+    def _is_blind_to_classes(self) -> bool:
+        """Built-in steps read and change no label or annotation, so their results outlast a fix."""
+        return all(map(is_built_in, self.steps))
+
     def _key_of(self, sample: Sample) -> bytes:
         """It starts as the image's key does, so the two are looked up together."""
+        seen = sample
+        if self._is_blind_to_classes:
+            seen = sample.with_values(dict.fromkeys((Objects, Segmentation)))._replace(label=None)
         steps = [(step.name, step.fingerprint) for step in self.steps]
-        identity = ascii((_REVISION, steps, seen_by_steps(sample, self.setting)))
+        identity = ascii((_REVISION, steps, seen_by_steps(seen, self.setting)))
         return cache.key_of(sample) + hashlib.blake2b(identity.encode(), digest_size=16).digest()
 
     def _first_items(self, works: Sequence[_Work]) -> Iterator[Item]:
@@ -155,6 +163,8 @@ class SteppedImages(NamedTuple):
         for item in map(_StoredItem._make, facts["items"]):
             image = CacheHit(hit.pack, cache.parse_entry(item.image)) if item.image else whole
             assert image is not None
+            if self._is_blind_to_classes:
+                item = item._replace(label=sample.label)
             add_prepared(done, _sample_of(item, sample, parent, hit.pack), image, self.whole.recipe)
 
 
