@@ -27,6 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--exclude-list", metavar="FILE", help="write the spare copies of each picture, for `build --exclude`"
     )
+    parser.add_argument(
+        "--relabel-list",
+        metavar="FILE",
+        help="write a suggestion for each label in doubt, for `build --relabel`",
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -39,7 +44,10 @@ def run(options: argparse.Namespace) -> int:
     if output is None and not options.json:
         output = _DEFAULT
     path = None if output is None else arguments.output_path(output, (".html", ".htm"))
-    list_path = None if options.exclude_list is None else _list_path(options.exclude_list, options.dataset)
+    list_path = _list_path("--exclude-list", options.exclude_list, options.dataset)
+    labels_path = _list_path("--relabel-list", options.relabel_list, options.dataset)
+    if labels_path:
+        _check_labels_path(labels_path, (path, list_path), options.dataset)
     with Progress() as progress:
         result = measure(options.dataset, progress)
         if path:
@@ -49,6 +57,9 @@ def run(options: argparse.Namespace) -> int:
     choice = exclude_list.choose_copies(result.copies, result.catalog)
     if list_path:
         storage.write(list_path, exclude_list.list_text(choice.excluded).encode())
+    if labels_path:
+        suggestions = result.embeddings.suggestions(result.catalog)
+        storage.write(labels_path, exclude_list.list_text(suggestions).encode())
     if options.json:
         spare = [exclusion._asdict() for exclusion in choice.excluded]
         text.print_json(
@@ -73,16 +84,37 @@ def run(options: argparse.Namespace) -> int:
         count = plural(len(choice.excluded), "spare copy", "spare copies")
         text.say(f"wrote {count} to {plain(options.exclude_list)}: {exclude_list.RULE}")
         _say_undecided(choice.undecided, result.catalog)
+    if labels_path:
+        count = plural(len(suggestions), "suggestion")
+        text.say(
+            f"wrote {count} to {plain(options.relabel_list)}, the surest first: delete those that are wrong"
+        )
     return 0
 
 
-def _list_path(given: str, dataset: str) -> str:
+def _check_labels_path(path: str, other_outputs: tuple[str | None, ...], dataset: str) -> None:
+    from shardwright.dataset import manifest
+    from shardwright.inspect.embeddings import embedding_column
+
+    if path in other_outputs:
+        raise UsageError("--relabel-list names a file that the report also writes. Name another.")
+    folder, version = manifest.find(dataset)
+    if embedding_column(version) is None:
+        raise UsageError(
+            f"--relabel-list needs embeddings, and {folder} has none. "
+            "Build a version with --embed facebook/dinov2-small, or another model."
+        )
+
+
+def _list_path(flag: str, given: str | None, dataset: str) -> str | None:
     from shardwright.dataset import manifest
 
-    path = arguments.writable_path(given, "--exclude-list")
+    if given is None:
+        return None
+    path = arguments.writable_path(given, flag)
     folder, _version = manifest.find(dataset)
     if path.startswith(f"{folder}/"):
-        raise UsageError(f"--exclude-list cannot be {given!r}. Name a file outside the published version.")
+        raise UsageError(f"{flag} cannot be {given!r}. Name a file outside the published version.")
     return path
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from shardwright.dataset.exclusions import Exclusion
+from shardwright.dataset.relabelling import Relabel
 from shardwright.inspect.catalog import Catalog, CatalogItem
 from shardwright.inspect.copies import Copies, Group
 
@@ -28,8 +29,8 @@ def choose_copies(copies: Copies, catalog: Catalog) -> CopyChoice:
     return CopyChoice(sorted(excluded), copies.label_conflicts)
 
 
-def list_text(excluded: Iterable[Exclusion]) -> str:
-    return "".join(f"{exclusion.line()}\n" for exclusion in excluded)
+def list_text(entries: Iterable[Exclusion | Relabel]) -> str:
+    return "".join(f"{entry.line()}\n" for entry in entries)
 
 
 def _preference(item: CatalogItem) -> tuple[int, int, int, str, str]:

@@ -56,6 +56,7 @@ def findings(measured: Measurements) -> list[Finding]:
     found = [
         *_leaks(measured),
         *_copies(measured),
+        *_embeddings(measured),
         *_classes(measured),
         *_annotations(measured),
         *_images(measured),
@@ -103,6 +104,34 @@ def _copies(measured: Measurements) -> Iterator[Finding]:
             f"{plural(len(groups), 'picture is', 'pictures are')} repeated within a split",
             f"{plural(spare, 'spare copy adds', 'spare copies add')} weight in training and in scores.",
             f"That is harmless if they are meant. {_EXCLUDE_COPIES}",
+        )
+
+
+def _embeddings(measured: Measurements) -> Iterator[Finding]:
+    if doubts := measured.embeddings.doubts:
+        yield Finding(
+            "label_doubts",
+            False,
+            f"{plural(len(doubts), 'label is', 'labels are')} in doubt",
+            "The images that are most like each have another label. Some will be hard, and not wrong.",
+            "Judge them in the page, or in the file of `report --relabel-list FILE`. "
+            "Then give that to `build --relabel FILE`.",
+        )
+    if pairs := measured.embeddings.look_alikes:
+        yield Finding(
+            "look_alikes",
+            False,
+            f"{plural(len(pairs), 'pair looks', 'pairs look')} alike across splits",
+            "They may be one scene or an edited copy, which inflates scores, or just similar.",
+            "Look at them. Of a true pair, list one for `build --exclude`.",
+        )
+    if outliers := measured.embeddings.outliers:
+        yield Finding(
+            "outliers",
+            False,
+            f"{plural(len(outliers), 'image is', 'images are')} unlike the rest",
+            "The model finds no other image near them. They may be rare cases, or not belong here.",
+            "Look at them, and list those that do not belong for `build --exclude`.",
         )
 
 

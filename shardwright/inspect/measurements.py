@@ -15,6 +15,7 @@ from shardwright.inspect.annotations import MaskFacts, ObjectFacts, mask_facts, 
 from shardwright.inspect.catalog import Catalog
 from shardwright.inspect.channels import ChannelFacts, channel_facts
 from shardwright.inspect.copies import Copies, Group
+from shardwright.inspect.embeddings import EmbeddingFacts, embedding_facts, read_embeddings
 
 _EXAMPLES = 5
 _TINY = 4  # The median shorter side over an image's own.
@@ -40,6 +41,7 @@ class Measurements:
     rejects: list[RejectKind]
     channels: ChannelFacts
     located: list[int]  # Samples whose stored image says where it was taken.
+    embeddings: EmbeddingFacts
     objects: ObjectFacts | None = None
     masks: MaskFacts | None = None
 
@@ -63,6 +65,7 @@ class Measurements:
             "with_location": listed(self.located),
             "channels": self.channels._asdict(),
             "rejects": [{"reason": kind.reason, "count": kind.count} for kind in self.rejects],
+            **self.embeddings.to_json(self.catalog),
             **(self.objects.to_json(self.catalog) if self.objects else {}),
             **(self.masks.to_json(self.catalog) if self.masks else {}),
         }
@@ -71,11 +74,18 @@ class Measurements:
 def measure(dataset: str, progress: parallel.OnProgress = parallel.quiet) -> Measurements:
     catalog = Catalog.open(dataset)
     rejects = _rejects(catalog.folder, catalog.manifest.num_rejected)
+    vectors = read_embeddings(catalog, progress)
     images = copies.read_images(catalog, progress)
+    found = copies.find(catalog, images, progress)
+    embeddings = EmbeddingFacts()
+    if vectors is not None:
+        progress("searching embeddings", 0, 0)
+        embeddings = embedding_facts(vectors, catalog.column("label"), catalog.split_numbers(), found.leaks)
     return Measurements(
         catalog=catalog,
         rejects=rejects,
-        copies=copies.find(catalog, images, progress),
+        copies=found,
+        embeddings=embeddings,
         channels=channel_facts(catalog),
         located=images.samples_that("has_location"),
         class_counts=_class_counts(catalog),

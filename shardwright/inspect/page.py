@@ -1,14 +1,17 @@
-"""The report as one HTML page with no script and no link outwards. Its size is bounded for any dataset."""
+"""The report as one HTML page with no link outwards. Its size is bounded for any dataset."""
 
 import base64
+import hashlib
 import io
 from collections.abc import Callable
-from typing import NamedTuple
+from importlib import resources
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 from PIL import Image
 
+from shardwright.dataset.exclusions import Exclusion, quoted
 from shardwright.inspect import charts
 from shardwright.inspect.catalog import Catalog, CatalogItem
 from shardwright.inspect.copies import Group
@@ -22,10 +25,13 @@ _GROUPS = 60  # Of each kind.
 _MEMBERS = 4  # Of each group.
 _ODD_IMAGES = 24
 _ANNOTATED_IMAGES = 12
+_DOUBTS = 100
+_NEIGHBOURS = 4  # Of each doubt.
 _CLASSES = 2000
 _CLASS_TILES = 2000
 _EVIDENCE_BYTES = 2_000_000  # Of thumbnails, before Base64 adds a third.
 _GALLERY_BYTES = 3_000_000
+_REVIEW_BYTES = 2_000_000
 _LONGEST_TEXT = 160
 
 
@@ -53,6 +59,8 @@ def render(measured: Measurements, progress: OnProgress = quiet) -> str:
         "duplicates": _cards(copies.duplicates, catalog, lambda item: item.caption),
     }
     odd = {"blank": copies.blank, "tiny": measured.tiny, "locations": measured.located}
+    odd["outliers"] = list(measured.embeddings.outliers)
+    look_alikes = measured.embeddings.look_alikes[:_ODD_IMAGES]
     if measured.objects:
         odd |= {kind: list(counts) for kind, counts in measured.objects.odd_boxes.items()}
         odd["empty_images"] = measured.objects.empty
@@ -62,6 +70,7 @@ def render(measured: Measurements, progress: OnProgress = quiet) -> str:
     evidence = [number for of_kind in cards.values() for card in of_kind for number in card.shown]
     evidence += [number for numbers in odd.values() for number in numbers[:_ODD_IMAGES]]
     evidence += annotated
+    evidence += [number for pair in look_alikes for number in pair.samples]
     classes = _class_rows(measured)
     all_unlabelled = _unlabelled(catalog)
     unlabelled = all_unlabelled[:_ODD_IMAGES].tolist()
@@ -86,7 +95,34 @@ def render(measured: Measurements, progress: OnProgress = quiet) -> str:
         shards=charts.shard_sizes(catalog),
         large=_thumbnails(catalog, evidence, 256, _EVIDENCE_BYTES),
         small=_thumbnails(catalog, gallery, 144 if len(gallery) <= 500 else 80, _GALLERY_BYTES),
+        look_alikes=look_alikes,
+        **_review(measured),
     )
+
+
+def _review(measured: Measurements) -> dict[str, Any]:
+    """What `review.html` needs. The page allows no script but the one with this hash."""
+    catalog = measured.catalog
+    doubts = [
+        doubt._replace(neighbours=doubt.neighbours[:_NEIGHBOURS])
+        for doubt in measured.embeddings.doubts[:_DOUBTS]
+    ]
+    shown = [number for doubt in doubts for number in (doubt.sample, *doubt.neighbours)]
+    items = [catalog[doubt.sample] for doubt in doubts]
+    script = resources.files("shardwright.inspect").joinpath("templates/review.js").read_text("utf-8")
+    return {
+        "doubts": doubts,
+        "labels": catalog.column("label"),
+        "reviewed": _thumbnails(catalog, shown, 256, _REVIEW_BYTES),
+        "review_data": {
+            "samples": [Exclusion(item.split, item.id).line() for item in items],
+            "classes": [
+                {"shown": _visible(name), "written": quoted(name)} for name in catalog.manifest.classes
+            ],
+        },
+        "script": script,
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    }
 
 
 def _cards(groups: list[Group], catalog: Catalog, contrast: Callable[[CatalogItem], object]) -> list[Card]:

@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from support import encoded, picture, put
+from support import encoded, missing, picture, put
 
 import shardwright
 from shardwright.cli.main import main
@@ -70,6 +70,15 @@ def run(capsys):
         return out, err
 
     return called
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or missing("no chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 class WholeFiles(http.server.SimpleHTTPRequestHandler):

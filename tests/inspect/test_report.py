@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support import cli, cli_json, encoded, missing, picture, put
+from support import cli, cli_json, encoded, picture, put
 
 import shardwright
 
@@ -30,15 +30,6 @@ def troubled(build):
         ("train", "empty too", "many", b""),
     ]
     return build(rows, [("train/<b>broken.json", "{")], max_errors=5)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or missing("no chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture
