@@ -56,7 +56,8 @@ def _paragraphs(diff: "Diff") -> Iterator[str]:
     yield from _samples(diff)
     if diff.recipe:
         rows = [
-            (name, *(json.dumps(v, ensure_ascii=False) for v in pair)) for name, pair in diff.recipe.items()
+            (name, *(shorten(json.dumps(v, ensure_ascii=False), _LONGEST_LABEL) for v in pair))
+            for name, pair in diff.recipe.items()
         ]
         yield "Recipe\n" + text.table(("setting", "old", "new"), rows)
     yield from _classes(diff)
