@@ -7,9 +7,6 @@ from typing import Any, NamedTuple
 from shardwright.errors import UsageError
 from shardwright.text import printable
 
-EMBEDDING = "embedding"
-"""The name of the array that `--embed` stores, and `report` reads."""
-
 MODEL_LIBRARIES = ("torch", "torchvision", "timm", "transformers", "huggingface_hub", "safetensors")
 """What `--embed` needs on each worker."""
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from shardwright.recipe.steps import EMBEDDING, MODEL_LIBRARIES
+from shardwright.recipe.steps import MODEL_LIBRARIES
 from shardwright.steps.base import Step
 from shardwright.steps.item import Item
 from shardwright.steps.models import ModelFiles, is_for_timm
@@ -51,7 +51,7 @@ class Embed(Step):
 
     def process(self, items: Sequence[Item]) -> list[Item]:
         rows = self._threads.map(self._embedding_of, [item.image for item in items])
-        return [item.replace(arrays={EMBEDDING: row}) for item, row in zip(items, rows)]
+        return [item.replace(arrays={"embedding": row}) for item, row in zip(items, rows)]
 
     def _embedding_of(self, pixels: np.ndarray) -> np.ndarray:
         import torch

@@ -112,9 +112,7 @@ def _check_weights(folder: Path, given: str) -> None:
 
 def _hash_of(folder: Path) -> str:
     digest = hashlib.sha256()
-    for path in sorted(
-        {path for name in (*_SETTINGS, *_WEIGHTS, "*.safetensors") for path in folder.glob(name)}
-    ):
+    for path in sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")]):
         with path.open("rb") as file:
             digest.update(os.fsencode(path.name) + hashlib.file_digest(file, "sha256").digest())
     return _OF_A_FOLDER + digest.hexdigest()
