@@ -46,6 +46,19 @@ def shape(name: str, value: Any) -> ShapeHW:
     return (size, size) if isinstance(size, int) else size
 
 
+def shapes(name: str, value: Any) -> tuple[ShapeHW, ...]:
+    """One or more of (height, width), each once."""
+    try:
+        found = [(integer(name, height), integer(name, width)) for height, width in value]
+    except (TypeError, ValueError):
+        found = []
+    if not found:
+        raise UsageError(
+            f"{name} must be a list of (height, width), such as [(256, 256), (224, 288)], not {value!r}."
+        )
+    return tuple(dict.fromkeys(found))
+
+
 def one_of(name: str, value: Any, choices: Sequence[str]) -> None:
     if value not in choices:
         *others, last = (f'"{choice}"' for choice in choices)

@@ -68,6 +68,10 @@ class LoaderData(ABC, Generic[Raw]):
         """Every sample's class index or NO_CLASS; where one may have several, a boolean for each class."""
         return np.full(sum(self.shard_sizes), NO_CLASS, np.int64)
 
+    def sizes_wh(self) -> np.ndarray:
+        """Every image's width and height, with no image read."""
+        raise UsageError(f"bucket() needs the sizes that a build records, which {self.name} lacks. Build it.")
+
     def describe_samples_as(self, source: "LoaderData") -> None:
         """For data that is made of other data: say of its samples what `source` says of its own."""
         self.classes = source.classes

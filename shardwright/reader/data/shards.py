@@ -134,6 +134,10 @@ class ShardData(LoaderData[UndecodedSample]):
             return super().labels()
         return np.concatenate([labels_in(index, self._class_feature) for index in self._locator.each_index()])
 
+    def sizes_wh(self) -> np.ndarray:
+        all_rows = (index.rows for index in self._locator.each_index())
+        return np.concatenate([np.column_stack([rows["width"], rows["height"]]) for rows in all_rows])
+
     def with_pixel_cache(self, budget: int) -> "ShardData":
         from shardwright.reader.data.pixel_cache import PixelCache  # It is for Linux alone.
 

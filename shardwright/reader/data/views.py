@@ -1,7 +1,8 @@
 """Resizes, crops and flips. Together they make one `View` of an image, so its pixels are touched once."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class ResizeVerb(NamedTuple):
         if isinstance(self.side_or_shape_hw, tuple):
             height, width = self.side_or_shape_hw
             if self.pads:
-                return view.resized(_largest_within(view.size_wh, (width, height))).padded_to((width, height))
+                return view.resized(_scaled_to(min, view.size_wh, (width, height))).padded_to((width, height))
             return view.resized((width, height))
         return view.resized(_with_shorter_side(view.size_wh, self.side_or_shape_hw))
 
@@ -129,7 +130,45 @@ class RandomResizedCropVerb(NamedTuple):
         return max(1, min(width, round(height * most_ratio))), max(1, min(height, round(width / least_ratio)))
 
 
-ViewVerb = ResizeVerb | CropVerb | FlipVerb | RandomResizedCropVerb
+class CoverVerb(NamedTuple):
+    """Resizes an image to cover the nearest of some shapes, and crops it to that."""
+
+    shapes_hw: tuple[ShapeHW, ...]
+    filter: Filter
+    random: bool = False
+    flip: bool = False
+    random_stream: int = 0
+
+    def shape_after(self, shape_hw: ShapeHW | None) -> ShapeHW | None:
+        if shape_hw:
+            return self.shapes_hw[nearest_shape(self.shapes_hw, shape_hw[::-1])]
+        return self.shapes_hw[0] if len(self.shapes_hw) == 1 else None
+
+    def apply(self, view: View, seed: int) -> View:
+        height, width = shape_hw = self.shapes_hw[nearest_shape(self.shapes_hw, view.size_wh)]
+        covering = view.resized(_scaled_to(max, view.size_wh, (width, height)))
+        return CropVerb(shape_hw, self.random, self.flip, self.random_stream).apply(covering, seed)
+
+
+ViewVerb = ResizeVerb | CropVerb | FlipVerb | RandomResizedCropVerb | CoverVerb
+
+
+@functools.lru_cache(maxsize=4096)
+def nearest_shape(shapes_hw: tuple[ShapeHW, ...], size_wh: SizeWH) -> int:
+    """Which of the shapes is nearest to an image's: by the ratio of the sides, and among equals by area."""
+    width, height = size_wh
+
+    def distance(number: int) -> tuple[float, float]:
+        its_height, its_width = shapes_hw[number]
+        in_ratio = _times_apart(width * its_height, height * its_width)
+        return in_ratio, _times_apart(width * height, its_width * its_height)
+
+    return min(range(len(shapes_hw)), key=distance)
+
+
+def _times_apart(first: int, second: int) -> float:
+    """One division, which unlike a logarithm gives the same on every rank's machine."""
+    return max(first, second) / min(first, second)
 
 
 def can_join(verbs: Sequence[ViewVerb], verb: ViewVerb) -> bool:
@@ -141,7 +180,7 @@ def can_join(verbs: Sequence[ViewVerb], verb: ViewVerb) -> bool:
 
 
 def crops(verb: ViewVerb) -> bool:
-    return isinstance(verb, CropVerb | RandomResizedCropVerb)
+    return isinstance(verb, CropVerb | RandomResizedCropVerb | CoverVerb)
 
 
 def flips(verb: ViewVerb) -> bool:
@@ -151,7 +190,7 @@ def flips(verb: ViewVerb) -> bool:
 def filter_of(verbs: Sequence[ViewVerb]) -> Filter:
     """Pixels are resampled once, so the last verb that resizes them chooses how."""
     for verb in reversed(verbs):
-        if isinstance(verb, ResizeVerb | RandomResizedCropVerb):
+        if isinstance(verb, ResizeVerb | RandomResizedCropVerb | CoverVerb):
             return verb.filter
     return "lanczos"
 
@@ -200,10 +239,10 @@ def _render_any_pixels(pixels: np.ndarray, view: View, filter: Filter) -> np.nda
     return grey.copy()
 
 
-def _largest_within(size_wh: SizeWH, limit_wh: SizeWH) -> SizeWH:
-    """Both sides scaled alike, until one meets its limit."""
-    (width, height), (most_width, most_height) = size_wh, limit_wh
-    scale = min(most_width / width, most_height / height)
+def _scaled_to(choose: Callable[[float, float], float], size_wh: SizeWH, frame_wh: SizeWH) -> SizeWH:
+    """Both sides scaled alike: with `min` to fit within a frame, and with `max` to cover it."""
+    (width, height), (frame_width, frame_height) = size_wh, frame_wh
+    scale = choose(frame_width / width, frame_height / height)
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 

@@ -9,6 +9,7 @@ Three numbers are kept apart throughout the reader:
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,30 @@ class Order:
         """The number of samples in an epoch."""
         return sum(self.shard_sizes)
 
+    @property
+    def span(self) -> int:
+        """By how much an epoch moves a loader's position on."""
+        return self.size
+
+    @property
+    def buckets(self) -> str | None:
+        """The shapes that `bucket` sorts the samples by, as a state names them."""
+        return None
+
+    def progress_at(self, offset: int) -> Any:
+        """How far an epoch has come, as a state says it."""
+        return offset
+
+    def offset_at(self, progress: Any) -> int:
+        """The reverse of `progress_at`. Raises `ValueError` or `TypeError` for what that cannot give."""
+        if type(progress) is not int or not 0 <= progress < self.size:
+            raise ValueError
+        return progress
+
+    def whole_epoch(self, epoch: int) -> np.ndarray:
+        """The index at each offset."""
+        return _shuffled(self, epoch, 0, self.size) if self.shuffled else np.arange(self.size)
+
     def indices(self, positions: range) -> list[int]:
         """The index of the sample at each position."""
         indices: list[int] = []
@@ -66,9 +91,12 @@ class Order:
 
 @functools.lru_cache(maxsize=16)
 def _shuffled_block(order: Order, epoch: int, block: int) -> np.ndarray:
-    """The indices of the samples at one block of an epoch's offsets."""
     start = block * _BLOCK_SIZE
-    stop = min(start + _BLOCK_SIZE, order.size)
+    return _shuffled(order, epoch, start, min(start + _BLOCK_SIZE, order.size))
+
+
+def _shuffled(order: Order, epoch: int, start: int, stop: int) -> np.ndarray:
+    """The indices of the samples at these offsets of an epoch."""
     if order.run:
         return _indices_in_shuffled_runs(order, order.run, epoch, np.arange(start, stop))
     if order.window is None:

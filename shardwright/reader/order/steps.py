@@ -6,16 +6,25 @@ epoch, or as many as `repeat` asks for before `batch`. `repeat` after `batch` gi
 A *pass* is one run through all the cycles, as a `for` loop over the loader makes.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from shardwright.errors import UsageError
+from shardwright.reader.order.epochs import Order
 
 
 class LoaderStep(NamedTuple):
     positions: range  # This rank's. Empty only under "pad", where there are fewer samples than ranks.
     next_position: int  # Where every rank stands after this step.
+
+    @property
+    def positions_to_read(self) -> range:
+        """A rank with no sample repeats the step's last, which its empty range follows."""
+        return self.positions or range(self.positions.start - 1, self.positions.start)
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,10 @@ class StepPlan:
         if self.batch_size is None:
             return replace(self, epochs_per_cycle=_times(self.epochs_per_cycle, count))
         return replace(self, cycles=_times(self.cycles, count))
+
+    def in_order(self, order: Order) -> "StepPlan":
+        """The plan after `shuffle`."""
+        return self
 
     def for_pass(self, number: int) -> "StepPlan":
         """The plan that follows `number` passes of this one. An endless plan moves on by as many epochs."""
@@ -134,6 +147,17 @@ class StepPlan:
         cycles_between, number = divmod(number - first_cycle_steps, self._steps_for(cycle_size))
         cycle_start = first_cycle_stop + cycles_between * cycle_size
         return self._step_in_cycle(cycle_start, cycle_start + cycle_size, number)
+
+    def typical_steps(self, count: int) -> list[LoaderStep]:
+        """The first steps, and any others that it takes to show how the steps differ."""
+        return list(itertools.islice(self.steps(0), count))
+
+    def step_starts(self, start: int) -> np.ndarray:
+        """The first position, over all ranks, of each step from `start` to the end of one cycle."""
+        starts = start + self.samples_per_step * np.arange(self.steps_left(start) or 0)
+        if len(starts) > 1:  # The last step may take samples from the one before it.
+            starts[-1] = self.step(start, len(starts) - 2).next_position
+        return starts
 
     def _why_empty(self) -> str:
         return (

@@ -34,10 +34,9 @@ class _WantedSample(NamedTuple):
 
 
 def choose_samples(settings: LoaderSettings, step: LoaderStep) -> StepSamples:
-    # Padding repeats real samples, which any map or model can take. A rank with none repeats another's.
-    real_positions = step.positions or range(step.next_position - 1, step.next_position)
-    positions = list(real_positions)
-    indices = settings.order.indices(real_positions)
+    # Padding repeats real samples, which any map or model can take.
+    positions = list(step.positions_to_read)
+    indices = settings.order.indices(step.positions_to_read)
     if settings.plan.remainder == "pad" and settings.plan.batch_size:
         positions = _repeated_to_length(positions, settings.plan.batch_size)
         indices = _repeated_to_length(indices, settings.plan.batch_size)

@@ -2,14 +2,17 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, Self
+
+import numpy as np
 
 from shardwright.common.machine import memory_limit
 from shardwright.errors import UsageError
 from shardwright.images.resize import FILTER_RADII, Filter
 from shardwright.reader import arguments
 from shardwright.reader.data import views
+from shardwright.reader.order.buckets import bucketed
 from shardwright.reader.run.stages import NormalizeStage, ViewStage
 from shardwright.reader.verbs.base import Verbs
 
@@ -22,16 +25,17 @@ class ImageVerbs(Verbs):
         self,
         size: int | tuple[int, int],
         filter: Filter = "lanczos",
-        fit: Literal["stretch", "pad"] | None = None,
+        fit: Literal["stretch", "pad", "crop"] | None = None,
     ) -> Self:
         """Scale each image.
 
         Args:
             size: The exact length of the shorter side, or a (height, width).
             filter: "lanczos", "bicubic" or "bilinear". Each is antialiased, as Pillow's is.
-            fit: How an image comes to a (height, width): "stretch", or "pad", which keeps its shape and
-                centres it on black. The default is "pad" for a dataset with objects, and else "stretch".
-                With "pad", one number is the side of a square.
+            fit: How an image comes to a (height, width): "stretch"; "pad", which keeps its shape and
+                centres it on black; or "crop", which covers the size and keeps the middle. The default is
+                "pad" for a dataset with objects, and else "stretch". With "pad" or "crop", one number is
+                the side of a square.
 
         Returns:
             A loader of the resized images.
@@ -41,8 +45,10 @@ class ImageVerbs(Verbs):
         """
         arguments.one_of("filter", filter, tuple(FILTER_RADII))
         if fit is not None:
-            arguments.one_of("fit", fit, ("stretch", "pad"))
+            arguments.one_of("fit", fit, ("stretch", "pad", "crop"))
         size = arguments.side_or_shape("resize's size", size)
+        if fit == "crop":
+            return self._with_view_verb(views.CoverVerb((arguments.shape("resize's size", size),), filter))
         if fit == "pad" or (fit is None and isinstance(size, tuple) and self._settings.data.has_objects):
             return self._with_view_verb(
                 views.ResizeVerb(arguments.shape("resize's size", size), filter, pads=True)
@@ -112,6 +118,46 @@ class ImageVerbs(Verbs):
             random_stream=self._settings.random_verbs,
         )
         return self._with_view_verb(verb)._counting_random_verb()
+
+    def bucket(
+        self,
+        shapes: Iterable[tuple[int, int]],
+        random: bool = False,
+        flip: bool = False,
+        filter: Filter = "lanczos",
+    ) -> Self:
+        """Bring each image to the shape that is nearest to its own, and make each step of one shape.
+
+        The image is resized to cover the shape, and cropped. At a step, all ranks have the same shape.
+
+        Args:
+            shapes: Each is a (height, width). The nearest is that with the nearest ratio of its sides, and
+                among those with one ratio, the nearest in area.
+            random: Crop anywhere, and not at the centre.
+            flip: Mirror half of the images, left to right.
+            filter: As for `resize`.
+
+        Returns:
+            A loader of the same samples. Each shape has its own last batch in each epoch.
+
+        Example:
+            train.shard().shuffle().bucket([(256, 256), (224, 288), (288, 224)]).batch(32)
+        """
+        arguments.one_of("filter", filter, tuple(FILTER_RADII))
+        shapes_hw = arguments.shapes("bucket's shapes", shapes)
+        settings = self._settings
+        if settings.stages or not all(isinstance(verb, views.FlipVerb) for verb in settings.view_verbs):
+            raise UsageError(
+                "bucket() sorts images by their stored sizes, so it comes once, and before any resize(), "
+                "crop(), map() or transform()."
+            )
+        verb = views.CoverVerb(shapes_hw, filter, random, flip, random_stream=settings.random_verbs)
+        loader = self._with_view_verb(verb)
+        sizes_wh, size_numbers = np.unique(settings.data.sizes_wh(), axis=0, return_inverse=True)
+        shape_numbers = np.array([views.nearest_shape(shapes_hw, tuple(size)) for size in sizes_wh.tolist()])
+        order, plan = bucketed(settings.order, settings.plan, shapes_hw, shape_numbers[size_numbers.ravel()])
+        loader = loader._with(order=order, plan=plan)
+        return loader._counting_random_verb() if random or flip else loader
 
     def normalize(
         self, mean: str | float | Sequence[float] = "imagenet", std: float | Sequence[float] | None = None

@@ -61,7 +61,7 @@ class StepVerbs(Verbs):
                 "shuffle() takes a buffer_size or a run, not both. On several ranks, keep the run."
             )
         order = replace(self._settings.order, shuffled=True, window=window, seed=seed, run=run)
-        return self._with(order=order)
+        return self._with(order=order, plan=self._settings.plan.in_order(order))
 
     def repeat(self, count: int | None = None) -> Self:
         """Run several epochs. Before `batch`, batches run across epochs; after it, they do not.
