@@ -15,19 +15,25 @@ import shardwright as sw
 
 HERE = Path(__file__).resolve().parent
 WARM_UP_BATCHES = 15
+FIGURES = ("rate", "first", "memory")
+OURS = ("shardwright", "cached", "to_dataloader()")
+COMPARED = [
+    *(("shardwright", peer) for peer in ("bare loop", "SPDL", "Grain", "tf.data", "torchvision")),
+    ("cached", "bare loop, cached"),
+    ("cached", "shardwright"),
+    ("to_dataloader()", "shardwright"),
+]
 
 
-def lay_out(source: Path, folder: Path, flags: tuple[object, ...], python: str) -> None:
-    """The same JPEGs as a dataset of ours, as plain files, and in LitData's format."""
-    formats = ("--formats", "tfrecord,webdataset,arrayrecord", "--shard-size", "64MB")
-    harness.measure(harness.build_command(source, harness.fresh(folder), *formats, *flags))
+def lay_out(source: Path, folder: Path) -> Path:
+    """The same JPEGs of 256 pixels as a dataset of ours and as plain files."""
+    flags = ("--resize", 256, "--formats", "tfrecord,arrayrecord", "--shard-size", "64MB")
+    harness.measure(harness.build_command(source, folder, *flags))
     for sample in sw.open(folder / "bench", decode=False):
         path = folder / "files" / sample["id"]
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(sample["image"])
-    harness.measure(
-        [python, HERE / "contenders/other_writers.py", "LitData", folder / "files", folder / "litdata"]
-    )
+    return folder
 
 
 def main() -> None:
@@ -40,8 +46,9 @@ def main() -> None:
     options = parser.parse_args()
 
     def run(name: str, folder: Path) -> dict[str, float]:
-        python = sys.executable if name.startswith("shardwright") else options.python
-        warm_up = WARM_UP_BATCHES + (options.count // BATCH if "cached" in name else 0)
+        python = sys.executable if name in OURS else options.python
+        warm_up = WARM_UP_BATCHES + (options.count // BATCH if name == "cached" else 0)
+        batches = options.batches * (3 if "cached" in name else 1)
         # No cloud client may look for a metadata server: the wait would count against TFDS.
         environment = {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "2"}
         command = [
@@ -50,7 +57,7 @@ def main() -> None:
             name,
             folder,
             warm_up,
-            options.batches,
+            batches,
             time.time(),
         ]
         done = harness.measure(command, environment)
@@ -58,23 +65,16 @@ def main() -> None:
 
     with harness.scratch(options) as folder:
         source = corpus.repeated(options.photos, folder / "photos", options.count)
-        for title, flags in (("256-pixel JPEGs", ("--resize", 256)), ("the originals", ())):
-            lay_out(source, folder / "copies", flags, options.python)
-            contenders = {name: functools.partial(run, name, folder / "copies") for name in options.only}
-            runs = harness.alternate(contenders, options.rounds)
-            rates = {name: [one["rate"] for one in each] for name, each in runs.items()}
-            print(f"\nFrom {title}")
-            for name, each in runs.items():
-                rate, first, memory = (
-                    statistics.median(one[key] for one in each) for key in ("rate", "first", "memory")
-                )
-                if name.startswith("shardwright"):
-                    lead = f"{harness.ratio(rates[name], rates['tf.data'])} times tf.data"
-                else:
-                    lead = f"shardwright is {harness.ratio(rates['shardwright'], rates[name])} times as fast"
-                print(
-                    f"  {name:<29} {rate:6.0f} images/s, first after {first:4.1f} s, {memory:.2f} GB; {lead}"
-                )
+        copies = lay_out(source, folder / "copies")
+        contenders = {name: functools.partial(run, name, copies) for name in options.only}
+        runs = harness.alternate(contenders, options.rounds)
+    for name, each in runs.items():
+        rate, first, memory = (statistics.median(one[key] for one in each) for key in FIGURES)
+        print(f"  {name:<18} {rate:6.0f} images/s, first after {first:4.1f} s, {memory:.2f} GB")
+    rates = {name: [one["rate"] for one in each] for name, each in runs.items()}
+    for ours, other in COMPARED:
+        if ours in rates and other in rates:
+            print(f"  {ours} is {harness.ratio(rates[ours], rates[other])} times as fast as {other}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import os
 import random
 import sys
 import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 BATCH, SIDE, WINDOW = 64, 224, 1000
@@ -79,30 +81,6 @@ def torchvision(folder):
     return DataLoader(data, BATCH, sampler=sampler, num_workers=CORES, multiprocessing_context="fork")
 
 
-def webdataset(folder):
-    import webdataset as wds
-    from torch.utils.data import DataLoader
-
-    tars = sorted(map(str, folder.glob("bench/1.0.0/webdataset/*.tar")))
-    samples = wds.WebDataset(tars, resampled=True, shardshuffle=False).shuffle(WINDOW).to_tuple("jpg", "cls")
-    batches = samples.map_tuple(TorchvisionRecipe(), int).batched(BATCH)
-    return DataLoader(batches, batch_size=None, num_workers=CORES, multiprocessing_context="fork")
-
-
-def litdata(folder):
-    from litdata import StreamingDataLoader, StreamingDataset
-
-    recipe = TorchvisionRecipe()
-    data = StreamingDataset(
-        str(folder / "litdata"),
-        shuffle=True,
-        drop_last=True,
-        transform=lambda sample: (recipe(sample["image"]), sample["label"]),
-    )
-    loader = StreamingDataLoader(data, batch_size=BATCH, num_workers=CORES, multiprocessing_context="fork")
-    return itertools.chain.from_iterable(itertools.repeat(loader))
-
-
 def random_box(width, height):
     """Left, top, width and height, by torchvision's rule."""
     for _ in range(10):
@@ -124,6 +102,34 @@ def opencv_recipe(data):
     left, top, width, height = random_box(image.shape[1], image.shape[0])
     image = cv2.resize(image[top : top + height, left : left + width], (SIDE, SIDE))
     return cv2.flip(image, 1) if random.random() < 0.5 else image
+
+
+def bare_loop(folder, cached=False):
+    """simplejpeg and `cv2.resize` straight into the batch, from memory: no order, checks or antialiasing."""
+    import cv2
+    import numpy as np
+    import simplejpeg
+
+    cv2.setNumThreads(0)
+    images = [path.read_bytes() for path in sorted(folder.glob("files/*/*"))]
+    if cached:
+        images = list(map(simplejpeg.decode_jpeg, images))
+
+    def make_batch():
+        batch = np.empty((BATCH, SIDE, SIDE, 3), np.uint8)
+        for stored, out in zip(random.choices(images, k=BATCH), batch):
+            image = stored if cached else simplejpeg.decode_jpeg(stored)
+            left, top, width, height = random_box(image.shape[1], image.shape[0])
+            cv2.resize(image[top : top + height, left : left + width], (SIDE, SIDE), out)
+            if random.random() < 0.5:
+                cv2.flip(out, 1, out)
+        return (batch,)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        pending = deque(pool.submit(make_batch) for _ in range(CORES))
+        while True:
+            pending.append(pool.submit(make_batch))
+            yield pending.popleft().result()
 
 
 def spdl(folder):
@@ -155,17 +161,17 @@ def grain(folder):
     return batches.to_iter_dataset(grain.ReadOptions(num_threads=CORES, prefetch_buffer_size=2 * CORES))
 
 
+# Those that are compared stand side by side, so that the machine drifts least between them.
 CONTENDERS = {
-    "LitData": litdata,
     "torchvision": torchvision,
-    "shardwright": ours,  # Between its chief rivals, so that the machine drifts least between them.
     "tf.data": tf_data,
-    "shardwright, cached": lambda folder: ours(folder, cached=True),
-    "SPDL": spdl,
     "Grain": grain,
-    "webdataset": webdataset,
-    "shardwright to_tf": lambda folder: ours(folder).to_tf(as_supervised=True),
-    "shardwright to_dataloader": lambda folder: ours(folder).to_dataloader(),
+    "SPDL": spdl,
+    "shardwright": ours,
+    "bare loop": bare_loop,
+    "to_dataloader()": lambda folder: ours(folder).to_dataloader(),
+    "cached": lambda folder: ours(folder, cached=True),
+    "bare loop, cached": lambda folder: bare_loop(folder, cached=True),
 }
 
 

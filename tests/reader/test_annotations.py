@@ -17,7 +17,10 @@ filters = st.sampled_from(["lanczos", "bicubic", "bilinear"])
 chains = st.lists(
     st.one_of(
         st.tuples(
-            st.just("resize"), st.one_of(sides, shapes), filters, st.sampled_from([None, "stretch", "pad"])
+            st.just("resize"),
+            st.one_of(sides, shapes),
+            filters,
+            st.sampled_from([None, "stretch", "pad", "crop"]),
         ),
         st.tuples(st.just("crop"), st.sampled_from([60, (60, 60)]), st.booleans(), st.booleans()),
         st.tuples(st.just("random_resized_crop"), shapes, st.just((0.5, 1))),
@@ -62,6 +65,12 @@ def test_annotations_stay_on_their_shapes_under_any_chain_of_verbs(scenes, chain
     for verb, *arguments in chain:
         loader = getattr(loader, verb)(*arguments)
     assert_on_their_shapes(loader[step])
+
+
+def test_annotations_stay_on_their_shapes_in_buckets(scenes):
+    loader = sw.open(scenes, fields=EVERYTHING).bucket([(80, 80), (64, 112)], random=True, flip=True)
+    for sample in loader.repeat(3):
+        assert_on_their_shapes(sample)
 
 
 def test_what_a_sample_holds(scenes):

@@ -17,6 +17,7 @@ from typing import Any
 from shardwright.errors import UsageError
 from shardwright.reader import arguments, callers
 from shardwright.reader.adapters.keyed_steps import KeyedSteps, StepKey
+from shardwright.reader.adapters.shared_passes import SharedPosition
 from shardwright.reader.adapters.tensors import TensorConverter, checked_names, torch
 from shardwright.reader.order.passes import PassCursor, plan_from
 from shardwright.reader.order.state import position_in, state_at
@@ -63,7 +64,7 @@ class StepDataset(KeyedSteps):
         self.is_counted = True  # The cursor knows which steps the trainer has had.
         self.has_trainer = False  # One that would share any `DataLoader` among its ranks.
         self._epochs_before_trainer = 0
-        self._start_loaded_by_worker: Any = None  # In shared memory.
+        self._start_loaded_by_worker: SharedPosition | None = None
 
     @property
     def settings(self) -> LoaderSettings:
@@ -96,14 +97,15 @@ class StepDataset(KeyedSteps):
         start = position_in(state, self.settings.data.identity, self.settings.order)
         self.restore(start)
         worker = torch.utils.data.get_worker_info()
-        if worker and worker.id == 0:  # The others may have had no step of that pass yet.
-            self._start_loaded_by_worker.fill_(start)
+        is_first_worker = worker and worker.id == 0  # The others may have had no step of that pass yet.
+        if is_first_worker and self._start_loaded_by_worker:
+            self._start_loaded_by_worker.set(start)
 
     def set_epoch(self, epoch: int) -> None:
         """As a trainer counts. Fabric counts from 0 again after a state was loaded."""
         self.has_trainer = True
         if callers.accelerate_begins_pass():  # Workers that load a state are started next.
-            self._start_loaded_by_worker = torch.tensor(_NOTHING_LOADED, device="cpu").share_memory_()
+            self._start_loaded_by_worker = SharedPosition(self.settings.order, _NOTHING_LOADED)
             return
         if self.is_just_restored and epoch == 0:
             self._epochs_before_trainer = self.cursor.epoch
@@ -124,8 +126,8 @@ class StepDataset(KeyedSteps):
                 "samples. Add shard() if they do, or shard(1, 0) for all of them on this rank."
             )
         loaded, self._start_loaded_by_worker = self._start_loaded_by_worker, None
-        if loaded is not None and loaded != _NOTHING_LOADED:
-            self.restore(int(loaded))
+        if loaded and loaded.get() != _NOTHING_LOADED:
+            self.restore(loaded.get())
         self.is_just_restored = False
         start = self.cursor.begin()
         count = plan_from(plan, start).steps_left(start)

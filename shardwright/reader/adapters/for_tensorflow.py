@@ -153,8 +153,8 @@ def _spec_from_first_steps(settings: LoaderSettings, as_supervised: bool | str) 
     plan = settings.plan
     wanted = max(2, _SAMPLES_PROBED // (plan.batch_size or 1)) if settings.has_map else 1
     elements = []
-    for number in range(min(wanted, plan.steps_left(0) or wanted)):
-        value = pipeline.compute(settings, plan.step(0, number))
+    for step in plan.typical_steps(wanted):
+        value = pipeline.compute(settings, step)
         elements.append(_element(settings, value, as_supervised))
 
     def leaf_spec(first: Any, *others: Any) -> Any:

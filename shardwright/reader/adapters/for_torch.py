@@ -30,7 +30,7 @@ class TorchDataset(torch.utils.data.IterableDataset):
         self._given_settings = self._convert.settings
         self._is_split_by_accelerate = False
         self._had_other_ranks = False
-        self._passes = SharedPasses()
+        self._passes = SharedPasses(settings.order)
         self._passes_of_worker = 0
 
     @property

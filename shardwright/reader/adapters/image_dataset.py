@@ -25,8 +25,8 @@ class ImageDataset(torch.utils.data.Dataset):
         if settings.sharded or settings.order.shuffled or settings.plan != StepPlan(settings.order.size):
             raise UsageError(
                 "to_dataset() leaves order, ranks and batches to a DataLoader's sampler, so the data would "
-                "be shuffled, batched or sharded twice. Leave out shard(), shuffle(), repeat() and batch(), "
-                "or use to_dataloader()."
+                "be shuffled, batched or sharded twice. Leave out shard(), shuffle(), repeat(), bucket() "
+                "and batch(), or use to_dataloader()."
             )
         if settings.data.gives_encoded_images and not settings.has_map:
             raise UsageError("to_dataset() needs pixels. Open the dataset without decode=False.")

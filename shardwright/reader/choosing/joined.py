@@ -72,6 +72,9 @@ class JoinedData(LoaderData[_RawOfPart]):
     def ids(self) -> np.ndarray:
         return np.concatenate([part.ids() for part in self._parts])
 
+    def sizes_wh(self) -> np.ndarray:
+        return np.concatenate([part.sizes_wh() for part in self._parts])
+
     def labels(self) -> np.ndarray:
         field = next((feature.name for feature in self.supervised_features if feature.has_classes), "")
         labels = []

@@ -47,5 +47,8 @@ class PickedData(LoaderData[Any]):
     def labels(self) -> np.ndarray:
         return self._source.labels()[self._indices]
 
+    def sizes_wh(self) -> np.ndarray:
+        return self._source.sizes_wh()[self._indices]
+
     def _in_source(self, indices: Sequence[int]) -> list[int]:
         return self._indices[list(indices)].tolist()

@@ -155,7 +155,7 @@ def bucketed(
         shapes_hw=tuple(shapes_hw[number] for number in used),
         bucket_by_index=bucket_by_index.astype(np.min_scalar_type(len(used))),
     )
-    return in_buckets, BucketPlan(**_fields_of(plan) | {"epoch_size": in_buckets.span}, order=in_buckets)
+    return in_buckets, BucketPlan(**_fields_of(replace(plan, epoch_size=in_buckets.span)), order=in_buckets)
 
 
 def _fields_of(value: Any) -> dict[str, Any]:
