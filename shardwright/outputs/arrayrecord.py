@@ -6,7 +6,7 @@ points at those chunks, so that our reader takes a record by its range of bytes,
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.schema import Schema
 from shardwright.errors import StorageError
 from shardwright.outputs.base import FetchedRecord, FileFault, Record, RecordLocation, ShardSink, ShardWriter
-from shardwright.outputs.end_to_end import read_in_full, with_image
+from shardwright.outputs.end_to_end import read_in_full, with_blank_images, with_image
 from shardwright.outputs.tfds import TfdsOutput, builder_code, encode_example
 
 _WRITER_OPTIONS = "group_size:1,uncompressed,max_parallelism:1"
@@ -47,6 +47,15 @@ class ArrayRecordOutput(TfdsOutput):
             data if isinstance(data, FileFault) else with_image(_without_block_headers(data, at.offset), at)
             for at, data in zip(locations, chunks)
         ]
+
+    def fetch_around_images(self, locations: Sequence[RecordLocation]) -> Iterator[bytes | FileFault]:
+        in_file = []
+        for at in locations:
+            start = _offset_after(at.offset, at.image_offset - at.offset)
+            length = _offset_after(start, at.image_length) - start
+            in_file.append(at._replace(image_offset=start, image_length=length))
+        for at, data in zip(locations, with_blank_images(in_file)):
+            yield data if isinstance(data, FileFault) else _without_block_headers(data, at.offset)
 
     def example_in(self, data: bytes) -> bytes:
         data_size = int.from_bytes(data[_DATA_SIZE], "little")

@@ -111,6 +111,26 @@ class Output(ABC):
     def decode(self, data: Any, schema: Schema) -> Values:
         """The values in a fetched record. Damage is a `ValueError` that completes "The sample ..."."""
 
+    def fetch_fields(
+        self, locations: Sequence[RecordLocation], schema: Schema
+    ) -> Iterator[Values | FileFault]:
+        """The values of some records, whose images are not to be used: an output need not read them."""
+        for data in self.fetch_around_images(locations):
+            try:
+                yield data if isinstance(data, FileFault) else self.decode_around_image(data, schema)
+            except ValueError:
+                yield FileFault.DAMAGED
+
+    def fetch_around_images(self, locations: Sequence[RecordLocation]) -> Iterator[Any | FileFault]:
+        """For `decode_around_image`. An output that can pass over the image overrides it."""
+        for location in locations:
+            [record] = self.fetch([location])
+            yield record if isinstance(record, FileFault) else record.data
+
+    def decode_around_image(self, data: Any, schema: Schema) -> Values:
+        """As `decode`, but for any checksum that covers the image."""
+        return self.decode(data, schema)
+
     def size_bound(self, sample: Sample) -> int:
         """The most bytes that a sample's record can take. Shards are planned before the schema is known."""
         texts = (sample.id, sample.meta)

@@ -1,7 +1,7 @@
 """The base of the outputs whose file is its records, end to end, and then the `footer`."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,9 @@ class EndToEndOutput(Output):
             for at, data in zip(locations, records)
         ]
 
+    def fetch_around_images(self, locations: Sequence[RecordLocation]) -> Iterator[bytes | FileFault]:
+        return with_blank_images(locations)
+
     def is_covered(self, offsets: np.ndarray, lengths: np.ndarray, file_size: int) -> bool:
         return [0, *(offsets + lengths).tolist()] == [*offsets.tolist(), file_size - len(self.footer)]
 
@@ -61,6 +64,21 @@ def read_in_full(ranges: Sequence[storage.Range]) -> list[bytes | FileFault]:
         else:
             contents[wanted] = data if len(data) == length else FileFault.CUT_SHORT
     return [contents[wanted] for wanted in ranges]
+
+
+def with_blank_images(locations: Sequence[RecordLocation]) -> Iterator[bytes | FileFault]:
+    """Each record's bytes, with zeros where its image lies, which is not read."""
+    before = [(at.path, at.offset, at.image_offset - at.offset) for at in locations]
+    image_ends = [at.image_offset + at.image_length for at in locations]
+    after = [(at.path, end, at.offset + at.length - end) for at, end in zip(locations, image_ends)]
+    pieces = read_in_full(before + after)
+    for at, head, tail in zip(locations, pieces, pieces[len(locations) :]):
+        if isinstance(head, FileFault):
+            yield head
+        elif isinstance(tail, FileFault):
+            yield tail
+        else:
+            yield b"".join([head, bytes(at.image_length), tail])
 
 
 def fetch_whole_images(locations: Sequence[RecordLocation]) -> list[FetchedRecord | FileFault]:

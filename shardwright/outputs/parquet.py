@@ -75,6 +75,13 @@ class ParquetOutput(Output):
                 fetched[i] = FileFault.DAMAGED
         return fetched
 
+    def fetch_around_images(self, locations: Sequence[RecordLocation]) -> Iterator[Any | FileFault]:
+        for path, group in itertools.groupby(locations, lambda at: at.path):
+            numbers = [at.offset for at in group]
+            rows = _rows_but_images(path, set(numbers))
+            for number in numbers:
+                yield rows[number] | {IMAGE: {"bytes": b""}} if number in rows else FileFault.DAMAGED
+
     def decode(self, data: dict[str, Any], schema: Schema) -> Values:
         try:
             return parquet_rows.values_of(data, schema)

@@ -56,15 +56,7 @@ class TfdsOutput(Output):
         return f".{self.tfds_format}" in path
 
     def decode(self, data: bytes, schema: Schema) -> Values:
-        message = self.example_in(data)
-        try:
-            lists = example.parse(message)
-            return {
-                column.name: _from_list(column, lists[column.tfds_name or column.name])
-                for column in schema.columns
-            }
-        except (DataError, KeyError, ValueError, AttributeError, OverflowError) as error:
-            raise ValueError("does not parse") from error
+        return decode_example(self.example_in(data), schema)
 
     def size_bound(self, sample: Sample) -> int:
         as_varints = filter(_is_array_of_int64s, array_columns_of(sample))  # Four bytes may become five.
@@ -133,6 +125,17 @@ def encode_example(record: Record, schema: Schema) -> EncodedExample:
         lists[tfds_metadata.bbox_name(column)] = ValueList(ListType.FLOAT, fractions)
     data, image_end = example.encode_and_locate(lists, IMAGE)
     return EncodedExample(data, image_end - len(record.values[IMAGE]))
+
+
+def decode_example(message: bytes, schema: Schema) -> Values:
+    try:
+        lists = example.parse(message)
+        return {
+            column.name: _from_list(column, lists[column.tfds_name or column.name])
+            for column in schema.columns
+        }
+    except (DataError, KeyError, ValueError, AttributeError, OverflowError) as error:
+        raise ValueError("does not parse") from error
 
 
 def _tfds_outputs(dataset: Manifest) -> list[TfdsOutput]:

@@ -5,9 +5,10 @@ import io
 from shardwright.dataset.manifest import Manifest, Shard
 from shardwright.dataset.schema import Schema
 from shardwright.errors import DataError
+from shardwright.features import Values
 from shardwright.outputs.base import Record
 from shardwright.outputs.end_to_end import EncodedRecord, EndToEndOutput
-from shardwright.outputs.tfds import TfdsOutput, builder_code, encode_example
+from shardwright.outputs.tfds import TfdsOutput, builder_code, decode_example, encode_example
 from shardwright.outputs.wire import framing, tfds_metadata
 
 
@@ -25,6 +26,9 @@ class TfRecordOutput(TfdsOutput, EndToEndOutput):
         except (DataError, ValueError) as error:
             raise ValueError("is not a sound TFRecord") from error
         return message
+
+    def decode_around_image(self, data: bytes, schema: Schema) -> Values:
+        return decode_example(data[framing.HEAD : -framing.TAIL], schema)
 
     def examples_size(self, shard: Shard) -> int:
         return shard.files[self.name].bytes - (framing.HEAD + framing.TAIL) * shard.num_samples

@@ -120,6 +120,13 @@ def test_an_exported_box_that_the_image_cuts_stays_inside_it(tmp_path):
     ]
 
 
+def test_a_dota_row_may_leave_out_its_difficulty(tmp_path):
+    put(tmp_path / "raw/images/0.jpg", photo(0))
+    put(tmp_path / "raw/labelTxt/0.txt", "8 12 40 12 40 36 8 36 ship\n")
+    assert sw.build(tmp_path / "raw", tmp_path / "out")["classes"] == ["ship"]
+    assert sw.open(tmp_path / "out/raw")[0]["objects"]["boxes"].tolist() == [[8, 12, 40, 36]]
+
+
 def test_kitti_has_its_boxes_and_neither_its_right_view_nor_its_ignored_regions(tmp_path):
     rows = "Car 0.00 0 -1.2 8.00 12.00 40.00 36.00 1.5 1.6 3.9 2.0 1.5 20.0 -1.1\n"
     rows += "DontCare -1 -1 -10 1.00 2.00 9.00 9.00 -1 -1 -1 -1000 -1000 -1000 -10\n"

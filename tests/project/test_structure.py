@@ -56,6 +56,7 @@ MAY_NAME_A_FEATURE = {
     "transforms/write/overview.py": "--classes alone gives a dataset a label",
     "reader/adapters/names.py": "torchvision and Albumentations have types for boxes and masks",
     "reader/adapters/transforms.py": "Albumentations exchanges no keypoints",
+    "reader/data/shards.py": "a table has a column for each field of meta",
     "reader/data/objects.py": "a map may put a class mask beside boxes, where it has no row for each",
     "exports/coco.py": "COCO holds objects",
     "exports/folders.py": "a folder is a label",

@@ -13,6 +13,7 @@ from shardwright.errors import UsageError
 from shardwright.features import Column
 from shardwright.reader.choosing.classes import ClassRenumbering, joined_feature
 from shardwright.reader.data.base import LoaderData
+from shardwright.reader.data.details import SampleDetails, joined_details
 from shardwright.reader.data.views import ViewVerb
 
 
@@ -68,6 +69,9 @@ class JoinedData(LoaderData[_RawOfPart]):
 
     def for_a_crop(self, gives_masks: bool) -> LoaderData:
         return JoinedData([part.for_a_crop(gives_masks) for part in self._parts])
+
+    def details(self) -> SampleDetails:
+        return joined_details([part.details() for part in self._parts])
 
     def ids(self) -> np.ndarray:
         return np.concatenate([part.ids() for part in self._parts])

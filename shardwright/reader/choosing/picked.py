@@ -8,6 +8,7 @@ import numpy as np
 
 from shardwright.reader.choosing import picks
 from shardwright.reader.data.base import LoaderData
+from shardwright.reader.data.details import SampleDetails
 from shardwright.reader.data.views import ViewVerb
 
 
@@ -40,6 +41,9 @@ class PickedData(LoaderData[Any]):
 
     def for_a_crop(self, gives_masks: bool) -> LoaderData:
         return PickedData(self._source.for_a_crop(gives_masks), self._indices)
+
+    def details(self) -> SampleDetails:
+        return self._source.details().picked(self._indices)
 
     def ids(self) -> np.ndarray:
         return self._source.ids()[self._indices]

@@ -11,6 +11,7 @@ from shardwright.errors import UsageError
 from shardwright.features import Column, ColumnType, Feature
 from shardwright.features.column import NO_CLASS
 from shardwright.geometry import ShapeHW
+from shardwright.reader.data.details import SIZES, SampleDetails
 from shardwright.reader.data.spatial import SpatialFields
 from shardwright.reader.data.views import ViewVerb
 
@@ -88,6 +89,10 @@ class LoaderData(ABC, Generic[Raw]):
     def with_pixel_cache(self, budget: int) -> "LoaderData":
         """The same data, which keeps up to `budget` bytes of the images that it decodes."""
         raise UsageError(f"cache() is for built datasets, and not for {self.name}. Leave it out.")
+
+    def details(self) -> SampleDetails:
+        """Every sample's sizes and further fields, with no image read."""
+        return SampleDetails(np.zeros((sum(self.shard_sizes), len(SIZES)), np.int64), {})
 
     def for_a_crop(self, gives_masks: bool) -> "LoaderData":
         """The same data, which reads further fields, such as instance masks, even if unasked."""

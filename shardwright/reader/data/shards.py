@@ -3,17 +3,19 @@
 import copy
 import hashlib
 import itertools
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from shardwright import storage
 from shardwright.dataset import manifest
-from shardwright.dataset.index import SampleLocation
-from shardwright.dataset.schema import IMAGE
+from shardwright.dataset.index import Index, LocationParser, SampleLocation
+from shardwright.dataset.schema import ID, IMAGE
 from shardwright.errors import DataError, UsageError
 from shardwright.features import Column, ColumnType, Values
+from shardwright.features.meta import Meta
 from shardwright.geometry import View
 from shardwright.images import stored
 from shardwright.images.resize import Filter, render_into
@@ -21,6 +23,7 @@ from shardwright.outputs import output_named
 from shardwright.outputs.base import FetchedRecord, FileFault, RecordLocation
 from shardwright.reader.data.base import LoaderData
 from shardwright.reader.data.cache import DamagedFileError, DatasetFiles, DiskCache
+from shardwright.reader.data.details import SIZES, SampleDetails, by_field, joined_details
 from shardwright.reader.data.fields import FieldChoice, labels_in
 from shardwright.reader.data.locate import SampleLocator, unreadable_sample
 from shardwright.reader.data.views import ViewVerb, filter_of, view_for
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
     from shardwright.reader.data.pixel_cache import PixelCache
 
 _BAD_FIELDS = "is damaged: the sample's further fields cannot be read"
+_RECORDS_AT_ONCE = 1024
 
 
 class UndecodedSample(NamedTuple):
@@ -65,6 +69,7 @@ class ShardData(LoaderData[UndecodedSample]):
         self._shard_files = [shard.files[output_name] for shard in shards]
         self._locator = SampleLocator(self._files, shards, output_name)
         self._encoding = version.schema.encoding
+        self._schema = version.schema
         self._class_feature = version.schema.class_feature
         self._output = output_named(output_name)
         self._fields = FieldChoice(version, split, self._output, fields, folder, keypoint_pairs)
@@ -149,6 +154,35 @@ class ShardData(LoaderData[UndecodedSample]):
         changed = copy.copy(self)
         changed._fields = self._fields.for_a_crop(gives_masks)
         return changed
+
+    def details(self) -> SampleDetails:
+        parts = []
+        for shard, index in enumerate(self._locator.each_index()):
+            sizes = np.stack([index.rows[name] for name in SIZES], axis=1).astype(np.int64)
+            metas = list(self._each_meta(shard, index)) if self._schema.has(Meta) else []
+            parts.append(SampleDetails(sizes, by_field(metas)))
+        return joined_details(parts)
+
+    def _each_meta(self, shard: int, index: Index) -> Iterator[dict[str, Any]]:
+        """From the shard where it lies, since a cache would fetch all of its images."""
+        path = self._files.original_path(self._shard_files[shard])
+        parser = LocationParser(index.rows.dtype, self._output.name)
+        for start in range(0, len(index), _RECORDS_AT_ONCE):
+            rows = index.rows[start : start + _RECORDS_AT_ONCE].tolist()
+            locations = [parser.locate(shard, numbers, index.text) for numbers in rows]
+            wanted = [
+                RecordLocation(path, at.record_offset, at.record_length, at.image_offset, at.image_length)
+                for at in locations
+            ]
+            for location, values in zip(locations, self._output.fetch_fields(wanted, self._schema)):
+                if isinstance(values, FileFault):
+                    raise self._unreadable(location, values.value)
+                if values[ID] != location.id:
+                    raise self._unreadable(location, _BAD_FIELDS)
+                try:
+                    yield json.loads(values[Meta.name])
+                except ValueError as error:
+                    raise self._unreadable(location, _BAD_FIELDS) from error
 
     def _pixels(self, raw: UndecodedSample, view: View, out: np.ndarray | None, filter: Filter) -> np.ndarray:
         index, location, image, _ = raw

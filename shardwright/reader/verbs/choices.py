@@ -5,7 +5,7 @@ import numbers
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from shardwright.reader.data.base import LoaderData
 from shardwright.reader.settings import LoaderSettings
 from shardwright.reader.verbs.base import Verbs
 from shardwright.text import shorten
+
+if TYPE_CHECKING:
+    import pyarrow
 
 
 class ChoiceVerbs(Verbs):
@@ -34,6 +37,22 @@ class ChoiceVerbs(Verbs):
         """
         labels = self._settings.data.labels()
         return _read_only(labels if labels.ndim == 1 else labels.astype(np.float32))
+
+    def table(self) -> "pyarrow.Table":
+        """A row for each sample, in the order of `ids`, which is the one that `select` takes.
+
+        No image is read, and no verb has a say but those that choose samples.
+
+        Returns:
+            The columns id, label (its name), width, height, original_width and original_height, and one
+            for each field of meta. Where a sample may have several classes, labels lists them.
+
+        Example:
+            train.select(train.table().to_pandas().original_width >= 512)
+        """
+        from shardwright.reader.table import table_of
+
+        return table_of(self._settings.data)
 
     def select(
         self,

@@ -55,10 +55,12 @@ def filled_lines(content: str) -> Iterator[tuple[int, str]]:
 
 
 def dota_row(line: str) -> ObjectRow | None:
-    """Four corners, the class, and whether the object is difficult."""
+    """Four corners, the class, and whether the object is difficult, which the devkit lets a row leave out."""
     if line.startswith(_DOTA_HEADER):
         return None
     words = line.split()
+    if len(words) == 9:
+        words.append("0")
     if len(words) != 10 or not words[9].isdecimal():
         raise ValueError(f"{shorten(line)!r} is not eight numbers, a class and a difficulty")
     return ObjectRow(_as_name(words[8]), corners=_as_numbers(words[:8]), fields={"difficult": int(words[9])})
