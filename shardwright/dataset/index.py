@@ -28,6 +28,12 @@ HEAD = struct.Struct("<7scQ")
 LABEL_COLUMN = Label.name
 """The one column that a row holds as a number, and not among its annotations."""
 
+SIZES = ("width", "height", "original_width", "original_height")
+
+IMAGE_ID = "image_id"
+"""The field of `meta` in which a source such as COCO numbers its images. A row repeats the number."""
+NO_IMAGE_ID = -1
+
 _MAGIC = b"SWINDEX"
 _VERSION = 3
 _IMAGE_FIELDS = [
@@ -64,10 +70,17 @@ class IndexRow(NamedTuple):
     places: dict[str, Place]  # By the output's name.
     annotations: Values  # What `to_index` gave, for each of `Schema.annotation_features`.
     to_source: bytes = b""  # Read it through `stored_to_source`.
+    image_id: int = NO_IMAGE_ID
 
     def values(self) -> Values:
         """What the row holds of the sample's columns."""
         return {LABEL_COLUMN: self.label, **self.annotations}
+
+
+def image_id_in(meta: str) -> int:
+    """From a sample's `meta`, as JSON."""
+    number = json.loads(meta).get(IMAGE_ID) if IMAGE_ID in meta else None
+    return number if type(number) is int and 0 <= number < 2**62 else NO_IMAGE_ID
 
 
 def place_fields(output_name: str) -> tuple[str, str, str]:
@@ -90,6 +103,7 @@ def row_type(format_version: int, formats: tuple[str, ...]) -> np.dtype:
     if format_version > 1:
         fields.append(("annotations_length", "<u4"))
     if format_version > 2:
+        fields.append((IMAGE_ID, "<i8"))
         fields.append((TO_SOURCE, f"V{PACKED_BYTES}"))  # From the stored image's pixels.
     return np.dtype(fields)
 
@@ -128,9 +142,9 @@ class RowParser:
         places = {name: Place(*numbers[start : start + 3]) for name, start in self._place_starts.items()}
         annotations = json.loads(own_text[source_end:]) if len(own_text) > source_end else {}
         sample_id, source = own_text[:id_end].decode(), own_text[id_end:source_end].decode()
-        to_source = numbers[-1] if self._has_to_source else b""
+        image_id, to_source = numbers[-2:] if self._has_to_source else (NO_IMAGE_ID, b"")
         return IndexRow._make(
-            (sample_id, source, *numbers[: len(_IMAGE_FIELDS)], places, annotations, to_source)
+            (sample_id, source, *numbers[: len(_IMAGE_FIELDS)], places, annotations, to_source, image_id)
         )
 
 
@@ -159,8 +173,7 @@ class LocationParser(RowParser):
     def __init__(self, dtype: np.dtype, output_name: str) -> None:
         super().__init__(dtype)
         names = dtype.names or ()
-        sizes = ("width", "height", "original_width", "original_height")
-        copied = ("sha256", "label", *sizes, "image_length", *place_fields(output_name))
+        copied = ("sha256", "label", *SIZES, "image_length", *place_fields(output_name))
         self._copied_numbers = operator.itemgetter(*map(names.index, copied))
         self._has_annotations = "annotations_length" in names
 
@@ -196,6 +209,10 @@ class Index:
         spans = zip(self.rows["text_offset"].tolist(), self.rows["id_length"].tolist())
         return [self.text[start : start + length].decode() for start, length in spans]
 
+    def image_ids(self) -> np.ndarray:
+        has_them = IMAGE_ID in (self.rows.dtype.names or ())
+        return self.rows[IMAGE_ID].copy() if has_them else np.full(len(self), NO_IMAGE_ID)
+
     def sources(self) -> list[str]:
         starts = self.rows["text_offset"] + self.rows["id_length"]
         spans = zip(starts.tolist(), self.rows["source_length"].tolist())
@@ -217,7 +234,7 @@ def encode(rows: Iterable[IndexRow], formats: Sequence[str]) -> bytes:
             numbers += row.places.get(name, Place())
         annotations = json.dumps(row.annotations, separators=(",", ":")) if row.annotations else ""
         texts = [row.id.encode(), row.source.encode(), annotations.encode()]
-        table.append((*numbers, len(text), *map(len, texts), row.to_source))
+        table.append((*numbers, len(text), *map(len, texts), row.image_id, row.to_source))
         text += b"".join(texts)
     head = HEAD.pack(_MAGIC, b"%d" % _VERSION, len(table))
     return head + np.array(table, row_type(_VERSION, tuple(formats))).tobytes() + text

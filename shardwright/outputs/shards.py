@@ -87,6 +87,7 @@ def _index_row(record: Record, schema: Schema) -> IndexRow:
         places={},
         annotations=annotations,
         to_source=sample.to_source,
+        image_id=index.image_id_in(sample.meta),
     )
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from shardwright.dataset.index import SIZES
 from shardwright.features.column import NO_CLASS
 from shardwright.reader.data.base import LoaderData
-from shardwright.reader.data.details import SIZES
 from shardwright.text import printable
 
 
 def table_of(data: LoaderData) -> pa.Table:
-    sizes, meta = data.details()
+    sizes, meta = data.sizes(), data.metas()
     columns = {"id": _column(data.ids().tolist()), **_label_columns(data)}
     columns |= {name: pa.array(sides, mask=sides == 0) for name, sides in zip(SIZES, sizes.T)}
     for field, name in _column_names(meta, columns).items():

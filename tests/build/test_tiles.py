@@ -132,7 +132,7 @@ ids = lambda batches: sorted(target["image_id"] for _, targets in batches for ta
 stacked = both.shuffle().batch(2).map(dict).to_torch(as_supervised=True)
 workers = both.shuffle().flip().batch(3).to_dataloader(as_supervised=True, num_workers=1)
 mixed = sw.mix(parts, [1, 1]).batch(2).to_torch(as_supervised=True)
-areas = {both.ids[one["image_id"]][-1]: one["area"].tolist() for _, one in both.to_dataset()}
+areas = {name[-1]: one["area"].tolist() for name, (_, one) in zip(both.ids, both.to_dataset())}
 print(json.dumps([ids(stacked), ids(workers), ids(mixed), areas]))
 """
-    assert run_python(code, tmp_path / "out") == [*[[0, 1, 2, 3]] * 3, {"0": [600], "1": []}]
+    assert run_python(code, tmp_path / "out") == [*[[1, 2, 3, 4]] * 3, {"0": [600], "1": []}]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from support import cli_json, encoded, picture, put, real_data
+from support import cli_json, encoded, picture, put, real_data, run_python
 
 import shardwright as sw
 
@@ -75,3 +75,21 @@ def test_at_full_size_the_readers_masks_equal_pycocotools_own(drawn, tmp_path):
             assert np.array_equal(mask, truth.annToMask(annotation))
             compared += 1
     assert compared == len(truth.anns) > 20
+
+
+def test_a_target_has_cocos_own_image_id_unless_a_join_repeats_it(drawn, tmp_path):
+    built = cli_json("build", drawn, tmp_path, "--name", "drawn", "--resize", 32, "--workers", 1)
+    code = """
+import json, sys, shardwright as sw
+data = sw.open(sys.argv[1])
+def image_ids(loader):
+    targets = [target for _, target in loader.to_torch(as_supervised=True)]
+    moved = [{name: value.to("cpu") for name, value in target.items()} for target in targets]
+    assert all({target["image_id"]: True}[target["image_id"].item()] for target in moved)
+    return [target["image_id"] for target in moved]
+some = data.select(ids=["7.jpg", "2.jpg"])
+print(json.dumps([list(data.ids), image_ids(data), image_ids(some), image_ids(sw.concat([some, data]))]))
+"""
+    names, whole, chosen, joined = run_python(code, built["path"])
+    assert [f"{number}.jpg" for number in whole] == names and chosen == [7, 2]
+    assert joined[:2] == [7, 2] and len(set(joined)) == 14

@@ -55,7 +55,7 @@ def to_dataset(settings: LoaderSettings, as_supervised: bool | str, state: Mappi
     step_count = settings.plan.steps_left(0)
     if step_count is None:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
-    elif start % (settings.plan.samples_per_pass or 1) == 0:  # A resumed pass is shorter than the next.
+    elif start % (settings.plan.positions_per_pass or 1) == 0:  # A resumed pass is shorter than the next.
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(step_count))
     if settings.sharded:
         options = tf.data.Options()

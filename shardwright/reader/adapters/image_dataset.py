@@ -96,7 +96,7 @@ def for_a_sampler(settings: LoaderSettings) -> LoaderSettings:
             "this loader has shard(), so under a DistributedSampler, which Lightning and Accelerate add, it "
             "would be sharded twice and most samples skipped. Use to_dataloader(), or leave shard() out."
         )
-    if settings.order.shuffled and plan.samples_per_pass == plan.epoch_size:
+    if settings.order.shuffled and plan.positions_per_pass == plan.epoch_size:
         raise UsageError(
             "a DataLoader asks for steps by number, so shuffle() would give it one order in every epoch. "
             "Use to_dataloader(), or leave shuffle() out and give the DataLoader shuffle=True."

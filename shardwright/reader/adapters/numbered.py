@@ -1,31 +1,45 @@
-"""The `image_id` of a detector's targets: a sample's place in its loader's `ids`.
-
-A source's own numbers would not do, since joined datasets and the tiles of one image repeat them.
-"""
+"""The `image_id` of a detector's targets."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
+
+from shardwright.dataset.index import IMAGE_ID
 from shardwright.reader.data.base import LoaderData
+from shardwright.reader.data.views import ViewVerb
 
-IMAGE_ID = "image_id"
+
+class ImageId(int):
+    """torchvision's references use the id as a dict's key, and most loops treat it as a tensor."""
+
+    def to(self, *arguments: Any, **options: Any) -> Self:
+        return self
+
+    def item(self) -> int:
+        return int(self)
 
 
-class NumberedData:
-    """It stands for a `LoaderData`, and is the same but for one more field."""
+class NumberedData(LoaderData[tuple[int, Any]]):
+    """Other data, with an `image_id` in each sample."""
 
-    def __init__(self, data: LoaderData) -> None:
-        self._data = data
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return NumberedData, (self._data,)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._data, name)
+    def __init__(self, source: LoaderData) -> None:
+        self._source = source
+        self._image_ids = source.image_ids()
+        self.describe_samples_as(source)
+        self.name, self.identity, self.shard_sizes = source.name, source.identity, source.shard_sizes
 
     def read(self, indices: Sequence[int]) -> list[tuple[int, Any]]:
-        return list(zip(map(int, indices), self._data.read(indices)))
+        return list(zip(self._image_ids[list(indices)].tolist(), self._source.read(indices)))
 
-    def decode(self, raw: tuple[int, Any], *arguments: Any) -> dict[str, Any]:
-        number, own = raw
-        return {**self._data.decode(own, *arguments), IMAGE_ID: number}
+    def decode(
+        self, raw: tuple[int, Any], verbs: Sequence[ViewVerb], seed: int, out: np.ndarray | None
+    ) -> Any:
+        image_id, own = raw
+        return {**self._source.decode(own, verbs, seed, out), IMAGE_ID: image_id}
+
+    def describe(self, index: int) -> str:
+        return self._source.describe(index)
+
+    def ids(self) -> np.ndarray:
+        return self._source.ids()

@@ -2,17 +2,17 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
+from shardwright.dataset.index import IMAGE_ID
 from shardwright.errors import UsageError
 from shardwright.features.spatial.to_source import TO_SOURCE
 from shardwright.reader.adapters.names import OBJECTS, SEGMENTATION
-from shardwright.reader.adapters.numbered import IMAGE_ID, NumberedData
+from shardwright.reader.adapters.numbered import ImageId, NumberedData
 from shardwright.reader.adapters.supervised import target_name
 from shardwright.reader.data import objects, structure
-from shardwright.reader.data.base import LoaderData
 from shardwright.reader.settings import LoaderSettings
 
 try:
@@ -35,7 +35,7 @@ class TensorConverter:
         if self._is_for_detector and not settings.batch_stages:
             settings = dataclasses.replace(settings, stacks_samples=False)
         if self._is_for_detector:
-            settings = dataclasses.replace(settings, data=cast(LoaderData, NumberedData(settings.data)))
+            settings = dataclasses.replace(settings, data=NumberedData(settings.data))
         columns = settings.data.field_columns
         self._colour_pairs = [one.name for one in columns if one.is_further_image and len(one.shape) == 3]
         self.settings = settings
@@ -72,7 +72,7 @@ class TensorConverter:
             boxes = target["boxes"].numpy()
             target.setdefault("area", torch.from_numpy((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)))
         if IMAGE_ID in fields:
-            target[IMAGE_ID] = int(fields[IMAGE_ID])  # torchvision's references use it as a dict's key.
+            target[IMAGE_ID] = ImageId(fields[IMAGE_ID])
         if TO_SOURCE in fields:
             target[TO_SOURCE] = fields[TO_SOURCE]
         if image.dtype == torch.uint8:

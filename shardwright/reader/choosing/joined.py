@@ -13,7 +13,7 @@ from shardwright.errors import UsageError
 from shardwright.features import Column
 from shardwright.reader.choosing.classes import ClassRenumbering, joined_feature
 from shardwright.reader.data.base import LoaderData
-from shardwright.reader.data.details import SampleDetails, joined_details
+from shardwright.reader.data.metas import MetaColumns, end_to_end
 from shardwright.reader.data.views import ViewVerb
 
 
@@ -70,14 +70,23 @@ class JoinedData(LoaderData[_RawOfPart]):
     def for_a_crop(self, gives_masks: bool) -> LoaderData:
         return JoinedData([part.for_a_crop(gives_masks) for part in self._parts])
 
-    def details(self) -> SampleDetails:
-        return joined_details([part.details() for part in self._parts])
+    def sizes(self) -> np.ndarray:
+        return np.concatenate([part.sizes() for part in self._parts])
+
+    def image_ids(self) -> np.ndarray:
+        """A part keeps its own, unless an earlier one has any of them. Then they follow all so far."""
+        joined = np.empty(0, np.int64)
+        for own in (part.image_ids() for part in self._parts):
+            if np.isin(own, joined).any():
+                own = joined.max() + 1 + np.unique(own, return_inverse=True)[1]
+            joined = np.concatenate([joined, own])
+        return joined
+
+    def metas(self) -> MetaColumns:
+        return end_to_end([part.metas() for part in self._parts], np.diff(self._starts).tolist())
 
     def ids(self) -> np.ndarray:
         return np.concatenate([part.ids() for part in self._parts])
-
-    def sizes_wh(self) -> np.ndarray:
-        return np.concatenate([part.sizes_wh() for part in self._parts])
 
     def labels(self) -> np.ndarray:
         field = next((feature.name for feature in self.supervised_features if feature.has_classes), "")

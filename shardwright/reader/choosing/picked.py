@@ -8,7 +8,7 @@ import numpy as np
 
 from shardwright.reader.choosing import picks
 from shardwright.reader.data.base import LoaderData
-from shardwright.reader.data.details import SampleDetails
+from shardwright.reader.data.metas import MetaColumns
 from shardwright.reader.data.views import ViewVerb
 
 
@@ -42,17 +42,20 @@ class PickedData(LoaderData[Any]):
     def for_a_crop(self, gives_masks: bool) -> LoaderData:
         return PickedData(self._source.for_a_crop(gives_masks), self._indices)
 
-    def details(self) -> SampleDetails:
-        return self._source.details().picked(self._indices)
+    def sizes(self) -> np.ndarray:
+        return self._source.sizes()[self._indices]
+
+    def image_ids(self) -> np.ndarray:
+        return self._source.image_ids()[self._indices]
+
+    def metas(self) -> MetaColumns:
+        return {field: values[self._indices] for field, values in self._source.metas().items()}
 
     def ids(self) -> np.ndarray:
         return self._source.ids()[self._indices]
 
     def labels(self) -> np.ndarray:
         return self._source.labels()[self._indices]
-
-    def sizes_wh(self) -> np.ndarray:
-        return self._source.sizes_wh()[self._indices]
 
     def _in_source(self, indices: Sequence[int]) -> list[int]:
         return self._indices[list(indices)].tolist()

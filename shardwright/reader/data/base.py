@@ -7,11 +7,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from shardwright.dataset.index import SIZES
 from shardwright.errors import UsageError
 from shardwright.features import Column, ColumnType, Feature
 from shardwright.features.column import NO_CLASS
 from shardwright.geometry import ShapeHW
-from shardwright.reader.data.details import SIZES, SampleDetails
+from shardwright.reader.data.metas import MetaColumns
 from shardwright.reader.data.spatial import SpatialFields
 from shardwright.reader.data.views import ViewVerb
 
@@ -69,9 +70,17 @@ class LoaderData(ABC, Generic[Raw]):
         """Every sample's class index or NO_CLASS; where one may have several, a boolean for each class."""
         return np.full(sum(self.shard_sizes), NO_CLASS, np.int64)
 
-    def sizes_wh(self) -> np.ndarray:
-        """Every image's width and height, with no image read."""
-        raise UsageError(f"bucket() needs the sizes that a build records, which {self.name} lacks. Build it.")
+    def sizes(self) -> np.ndarray:
+        """A row of `SIZES` for every sample; zeros where they are not known."""
+        return np.zeros((sum(self.shard_sizes), len(SIZES)), np.int64)
+
+    def metas(self) -> MetaColumns:
+        """Every sample's further fields, with no image read."""
+        return {}
+
+    def image_ids(self) -> np.ndarray:
+        """For every sample, a number that no other image has."""
+        return np.arange(1, sum(self.shard_sizes) + 1)
 
     def describe_samples_as(self, source: "LoaderData") -> None:
         """For data that is made of other data: say of its samples what `source` says of its own."""
@@ -89,10 +98,6 @@ class LoaderData(ABC, Generic[Raw]):
     def with_pixel_cache(self, budget: int) -> "LoaderData":
         """The same data, which keeps up to `budget` bytes of the images that it decodes."""
         raise UsageError(f"cache() is for built datasets, and not for {self.name}. Leave it out.")
-
-    def details(self) -> SampleDetails:
-        """Every sample's sizes and further fields, with no image read."""
-        return SampleDetails(np.zeros((sum(self.shard_sizes), len(SIZES)), np.int64), {})
 
     def for_a_crop(self, gives_masks: bool) -> "LoaderData":
         """The same data, which reads further fields, such as instance masks, even if unasked."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from shardwright import storage
 from shardwright.dataset import manifest
-from shardwright.dataset.index import Index, LocationParser, SampleLocation
+from shardwright.dataset.index import NO_IMAGE_ID, SIZES, Index, LocationParser, SampleLocation
 from shardwright.dataset.schema import ID, IMAGE
 from shardwright.errors import DataError, UsageError
 from shardwright.features import Column, ColumnType, Values
@@ -23,9 +23,9 @@ from shardwright.outputs import output_named
 from shardwright.outputs.base import FetchedRecord, FileFault, RecordLocation
 from shardwright.reader.data.base import LoaderData
 from shardwright.reader.data.cache import DamagedFileError, DatasetFiles, DiskCache
-from shardwright.reader.data.details import SIZES, SampleDetails, by_field, joined_details
 from shardwright.reader.data.fields import FieldChoice, labels_in
 from shardwright.reader.data.locate import SampleLocator, unreadable_sample
+from shardwright.reader.data.metas import MetaColumns, by_field, end_to_end
 from shardwright.reader.data.views import ViewVerb, filter_of, view_for
 
 if TYPE_CHECKING:
@@ -139,10 +139,6 @@ class ShardData(LoaderData[UndecodedSample]):
             return super().labels()
         return np.concatenate([labels_in(index, self._class_feature) for index in self._locator.each_index()])
 
-    def sizes_wh(self) -> np.ndarray:
-        all_rows = (index.rows for index in self._locator.each_index())
-        return np.concatenate([np.column_stack([rows["width"], rows["height"]]) for rows in all_rows])
-
     def with_pixel_cache(self, budget: int) -> "ShardData":
         from shardwright.reader.data.pixel_cache import PixelCache  # It is for Linux alone.
 
@@ -155,13 +151,22 @@ class ShardData(LoaderData[UndecodedSample]):
         changed._fields = self._fields.for_a_crop(gives_masks)
         return changed
 
-    def details(self) -> SampleDetails:
-        parts = []
-        for shard, index in enumerate(self._locator.each_index()):
-            sizes = np.stack([index.rows[name] for name in SIZES], axis=1).astype(np.int64)
-            metas = list(self._each_meta(shard, index)) if self._schema.has(Meta) else []
-            parts.append(SampleDetails(sizes, by_field(metas)))
-        return joined_details(parts)
+    def sizes(self) -> np.ndarray:
+        all_rows = (index.rows for index in self._locator.each_index())
+        sizes = [np.column_stack([rows[name] for name in SIZES]) for rows in all_rows]
+        return np.concatenate(sizes, dtype=np.int64)
+
+    def image_ids(self) -> np.ndarray:
+        """The source's own, unless some are missing or repeat, as the tiles of one image do."""
+        own = np.concatenate([index.image_ids() for index in self._locator.each_index()])
+        return own if NO_IMAGE_ID not in own and len(np.unique(own)) == len(own) else super().image_ids()
+
+    def metas(self) -> MetaColumns:
+        if not self._schema.has(Meta):
+            return {}
+        indexes = enumerate(self._locator.each_index())
+        parts = [by_field(list(self._each_meta(shard, index))) for shard, index in indexes]
+        return end_to_end(parts, self.shard_sizes)
 
     def _each_meta(self, shard: int, index: Index) -> Iterator[dict[str, Any]]:
         """From the shard where it lies, since a cache would fetch all of its images."""

@@ -35,7 +35,7 @@ class PassCursor:
             self.next_start = end
 
     def set_epoch(self, epoch: int) -> None:
-        if self._plan.samples_per_pass is not None:
+        if self._plan.positions_per_pass is not None:
             self.move_to(start_of_epoch(self._plan, epoch, self.next_start))
 
     def move_to(self, position: int) -> None:
@@ -46,7 +46,7 @@ class PassCursor:
 
 def plan_from(plan: StepPlan, start: int) -> StepPlan:
     """The plan of the pass that a position lies in."""
-    return plan if plan.samples_per_pass is None else plan.for_pass(plan.pass_at(start))
+    return plan if plan.positions_per_pass is None else plan.for_pass(plan.pass_at(start))
 
 
 def start_of_epoch(plan: StepPlan, epoch: int, next_start: int) -> int:

@@ -46,7 +46,7 @@ class StepPlan:
         return self.world_size * (self.batch_size or 1)
 
     @property
-    def samples_per_pass(self) -> int | None:
+    def positions_per_pass(self) -> int | None:
         """None if a pass never ends."""
         if self.epochs_per_cycle is None or self.cycles is None:
             return None
@@ -55,8 +55,8 @@ class StepPlan:
     @property
     def last_position(self) -> int | None:
         """Where every rank stands after the pass. None if it never ends."""
-        samples = self.samples_per_pass
-        return None if samples is None else self.first_position + samples
+        count = self.positions_per_pass
+        return None if count is None else self.first_position + count
 
     @property
     def steps_per_epoch(self) -> int:
@@ -80,11 +80,11 @@ class StepPlan:
 
     def for_pass(self, number: int) -> "StepPlan":
         """The plan that follows `number` passes of this one. An endless plan moves on by as many epochs."""
-        return replace(self, first_position=number * (self.samples_per_pass or self.epoch_size))
+        return replace(self, first_position=number * (self.positions_per_pass or self.epoch_size))
 
     def pass_at(self, position: int) -> int:
         """The number of the pass that a position lies in."""
-        return position // (self.samples_per_pass or self.epoch_size)
+        return position // (self.positions_per_pass or self.epoch_size)
 
     def steps_left(self, start: int) -> int | None:
         """The number of steps from a position on, or None if they never end.
@@ -113,7 +113,7 @@ class StepPlan:
 
     def check_not_empty(self) -> None:
         """Raises `UsageError` if a pass cannot be made, or if its only batch is dropped."""
-        if self.steps_left(self.first_position) == 0 and self.samples_per_pass:
+        if self.steps_left(self.first_position) == 0 and self.positions_per_pass:
             raise UsageError(self._why_empty())
 
     def total_steps(self) -> int:

@@ -153,7 +153,11 @@ class ImageVerbs(Verbs):
             )
         verb = views.CoverVerb(shapes_hw, filter, random, flip, random_stream=settings.random_verbs)
         loader = self._with_view_verb(verb)
-        sizes_wh, size_numbers = np.unique(settings.data.sizes_wh(), axis=0, return_inverse=True)
+        sizes_wh, size_numbers = np.unique(settings.data.sizes()[:, :2], axis=0, return_inverse=True)
+        if not sizes_wh.all():
+            raise UsageError(
+                f"bucket() needs the sizes that a build records, which {settings.data.name} lacks. Build it."
+            )
         shape_numbers = np.array([views.nearest_shape(shapes_hw, tuple(size)) for size in sizes_wh.tolist()])
         order, plan = bucketed(settings.order, settings.plan, shapes_hw, shape_numbers[size_numbers.ravel()])
         loader = loader._with(order=order, plan=plan)
