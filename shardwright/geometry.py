@@ -114,15 +114,15 @@ class View(NamedTuple):
     def mirrored(self) -> "View":
         """Left and right exchanged, with any padding."""
         left, top, right, bottom = self.padding
-        return View(self.box, self.size_wh, self.turn.then(MIRROR), Padding(right, top, left, bottom))
+        padding = self.padding if left == right else Padding(right, top, left, bottom)
+        return View(self.box, self.size_wh, self.turn.then(MIRROR), padding)
 
-    def cropped(self, x: int, y: int, size_wh: SizeWH) -> "View":
+    def cropped(self, x: int, y: int, size_wh: SizeWH, resized_to: SizeWH | None = None) -> "View":
         """The part of the result so far whose top left corner is at (x, y)."""
-        return View(self._in_source(Box(x, y, *size_wh)), size_wh, self.turn)
+        return View(self._in_source(x, y, *size_wh), resized_to or size_wh, self.turn)
 
-    def _in_source(self, part: Box) -> Box:
+    def _in_source(self, x: float, y: float, width: float, height: float) -> Box:
         self._require_no_padding()
-        x, y, width, height = part
         whole_width, whole_height = self.size_wh
         # Undo the turn, to find the same part of the box.
         if self.turn.mirrors_x:
@@ -140,7 +140,7 @@ class View(NamedTuple):
 
     def then(self, other: "View") -> "View":
         """The one view that shows what `other`, which turns nothing, shows of this one's result."""
-        return View(self._in_source(other.box), other.size_wh, self.turn, other.padding)
+        return View(self._in_source(*other.box), other.size_wh, self.turn, other.padding)
 
     def padded_to(self, size_wh: SizeWH) -> "View":
         """The result so far in the middle of a larger image. Only `mirrored` can follow."""
@@ -157,6 +157,11 @@ class View(NamedTuple):
         left, top, width, height = self.box
         box = Box(left / factor, top / factor, width / factor, height / factor)
         return View(box, self.size_wh, self.turn, self.padding)
+
+    def of_source_from(self, x: int, y: int) -> "View":
+        """The same picture, from a part of the source whose top left corner is at (x, y)."""
+        left, top, width, height = self.box
+        return View(Box(left - x, top - y, width, height), self.size_wh, self.turn, self.padding)
 
     def map_points(self, points_xy: np.ndarray) -> np.ndarray:
         """Where points of the stored source, as rows of (x, y), lie in the result."""

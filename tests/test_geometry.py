@@ -120,7 +120,7 @@ def test_reused_memory_gives_the_pixels_of_new_memory_over_many_shapes():
     chance = np.random.default_rng(0)
     for _ in range(1500):  # More shapes than are kept, and many of them again.
         source_wh, size_wh = map(tuple, chance.integers(2, 22, (2, 2)).tolist())
-        canvas = DECODED.image(source_wh, 4)
+        canvas = DECODED.surface(source_wh, 4).pixels
         canvas[:] = chance.integers(0, 256, canvas.shape)
         view = View.of(source_wh).resized(size_wh)
         assert np.array_equal(render(canvas, view)[..., :3], render(canvas[..., :3].copy(), view))

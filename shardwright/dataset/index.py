@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import google_crc32c
 import numpy as np
 
 from shardwright import storage
@@ -45,6 +46,9 @@ _IMAGE_FIELDS = [
     ("original_height", "<u4"),
     ("image_length", "<u4"),
 ]
+# From format 3 on, these end a row. `to_source` leads from the stored image's pixels.
+_LATER_FIELDS = [(TO_SOURCE, f"V{PACKED_BYTES}"), (IMAGE_ID, "<i8"), ("crc32c", "<u4")]
+_IN_PLACE_OF_LATER_FIELDS = (b"", NO_IMAGE_ID, None)
 
 
 class Place(NamedTuple):
@@ -71,6 +75,7 @@ class IndexRow(NamedTuple):
     annotations: Values  # What `to_index` gave, for each of `Schema.annotation_features`.
     to_source: bytes = b""  # Read it through `stored_to_source`.
     image_id: int = NO_IMAGE_ID
+    crc32c: int | None = None  # Of the stored image. Formats 1 and 2 have none.
 
     def values(self) -> Values:
         """What the row holds of the sample's columns."""
@@ -103,8 +108,7 @@ def row_type(format_version: int, formats: tuple[str, ...]) -> np.dtype:
     if format_version > 1:
         fields.append(("annotations_length", "<u4"))
     if format_version > 2:
-        fields.append((IMAGE_ID, "<i8"))
-        fields.append((TO_SOURCE, f"V{PACKED_BYTES}"))  # From the stored image's pixels.
+        fields += _LATER_FIELDS
     return np.dtype(fields)
 
 
@@ -127,7 +131,7 @@ class RowParser:
     def __init__(self, dtype: np.dtype) -> None:
         names = dtype.names or ()
         self._text_start = names.index("text_offset")
-        self._has_to_source = TO_SOURCE in names
+        self._has_later_fields = TO_SOURCE in names
         first_fields = range(len(_IMAGE_FIELDS), self._text_start, len(Place._fields))
         self._place_starts = {names[start].removesuffix("_offset"): start for start in first_fields}
 
@@ -142,9 +146,9 @@ class RowParser:
         places = {name: Place(*numbers[start : start + 3]) for name, start in self._place_starts.items()}
         annotations = json.loads(own_text[source_end:]) if len(own_text) > source_end else {}
         sample_id, source = own_text[:id_end].decode(), own_text[id_end:source_end].decode()
-        image_id, to_source = numbers[-2:] if self._has_to_source else (NO_IMAGE_ID, b"")
+        later = numbers[-len(_LATER_FIELDS) :] if self._has_later_fields else _IN_PLACE_OF_LATER_FIELDS
         return IndexRow._make(
-            (sample_id, source, *numbers[: len(_IMAGE_FIELDS)], places, annotations, to_source, image_id)
+            (sample_id, source, *numbers[: len(_IMAGE_FIELDS)], places, annotations, *later)
         )
 
 
@@ -155,6 +159,8 @@ class SampleLocation(NamedTuple):
     id: str
     annotations_json: bytes  # Empty where there are none.
     to_source: bytes  # Read it through `stored_to_source`.
+    image_id: int
+    crc32c: int | None
     sha256: bytes
     label: int
     width: int
@@ -165,6 +171,12 @@ class SampleLocation(NamedTuple):
     record_offset: int
     record_length: int
     image_offset: int
+
+    def is_of(self, image: bytes) -> bool:
+        """Whether these are the bytes that were stored. A CRC finds damage at a tenth of the hash's cost."""
+        if self.crc32c is None:
+            return hashlib.sha256(image).digest() == self.sha256
+        return google_crc32c.value(image) == self.crc32c
 
 
 class LocationParser(RowParser):
@@ -186,9 +198,9 @@ class LocationParser(RowParser):
             source_length, annotations_length = numbers[self._text_start + 2 : self._text_start + 4]
             annotations_start = id_end + source_length
             annotations = text[annotations_start : annotations_start + annotations_length]
-        to_source = numbers[-1] if self._has_to_source else b""
+        later = numbers[-len(_LATER_FIELDS) :] if self._has_later_fields else _IN_PLACE_OF_LATER_FIELDS
         return SampleLocation(
-            shard, text[start:id_end].decode(), annotations, to_source, *self._copied_numbers(numbers)
+            shard, text[start:id_end].decode(), annotations, *later, *self._copied_numbers(numbers)
         )
 
 
@@ -234,7 +246,7 @@ def encode(rows: Iterable[IndexRow], formats: Sequence[str]) -> bytes:
             numbers += row.places.get(name, Place())
         annotations = json.dumps(row.annotations, separators=(",", ":")) if row.annotations else ""
         texts = [row.id.encode(), row.source.encode(), annotations.encode()]
-        table.append((*numbers, len(text), *map(len, texts), row.image_id, row.to_source))
+        table.append((*numbers, len(text), *map(len, texts), row.to_source, row.image_id, row.crc32c))
         text += b"".join(texts)
     head = HEAD.pack(_MAGIC, b"%d" % _VERSION, len(table))
     return head + np.array(table, row_type(_VERSION, tuple(formats))).tobytes() + text

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator
 
 import numpy as np
+import PIL.Image
 import simplejpeg
 from PIL.JpegImagePlugin import JpegImageFile
 
@@ -214,8 +215,15 @@ def _end_of_first_image(data: bytes) -> int:
     return len(data)
 
 
-def encode(pixels: np.ndarray, quality: int) -> bytes:
+def encode(pixels: np.ndarray, quality: int, marks_blocks: bool = False) -> bytes:
+    """From RGB or RGBX. With `marks_blocks`, `jpeg_parts` can take a part of it."""
     if max(pixels.shape) > 65_500:
         raise BadImage("too long for JPEG, which holds 65,500 pixels a side: use --resize or --format png")
-    colours = "rgbx"[: pixels.shape[2]]
-    return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, colours, "420", fastdct=False)
+    height, width, channels = pixels.shape
+    mode = "RGBX"[:channels]
+    if not marks_blocks:
+        return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, mode, "420", fastdct=False)
+    # simplejpeg is the faster, but writes no restart markers.
+    image = PIL.Image.frombuffer(mode, (width, height), np.ascontiguousarray(pixels), "raw", mode, 0, 1)
+    image.save(file := io.BytesIO(), "JPEG", quality=quality, subsampling="4:2:0", restart_marker_blocks=1)
+    return file.getvalue()

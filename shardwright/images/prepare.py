@@ -160,7 +160,11 @@ def _encode(decoded: DecodedImage, recipe: Recipe) -> Prepared:
     upright_wh = Turn.from_exif(decoded.orientation).size_after(decoded.stored_wh)
     view = view_for(upright_wh, decoded.orientation, recipe)
     pixels = render(decoded.pixels, view.of_shrunk_source(decoded.shrink), recipe.filter)
-    encoded = jpeg.encode(pixels, recipe.quality) if recipe.encoding == "jpeg" else png.encode(pixels)
+    if recipe.encoding == "jpeg":
+        # Images with only their shorter side in common have to be cropped for a batch.
+        encoded = jpeg.encode(pixels, recipe.quality, marks_blocks=isinstance(recipe.resize, int))
+    else:
+        encoded = png.encode(pixels)
     return Prepared(
         encoded,
         view.padded_size_wh,

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import google_crc32c
+
 from shardwright import storage
 from shardwright.dataset import index
 from shardwright.dataset.index import Index, IndexRow
@@ -109,7 +111,7 @@ def _checked_values(
     for feature in schema.spatial:
         _check_summary(feature, values, row)
     image = values[IMAGE] or b""
-    if hashlib.sha256(image).digest() != row.sha256:
+    if hashlib.sha256(image).digest() != row.sha256 or row.crc32c not in (None, google_crc32c.value(image)):
         raise ValueError("has a damaged image")
     if record.image != image:
         raise ValueError("does not have its image where the index says")

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import BinaryIO
 
+import google_crc32c
+
 from shardwright import storage
 from shardwright.dataset import index, layout, manifest
 from shardwright.dataset.index import IndexRow
@@ -88,6 +90,7 @@ def _index_row(record: Record, schema: Schema) -> IndexRow:
         annotations=annotations,
         to_source=sample.to_source,
         image_id=index.image_id_in(sample.meta),
+        crc32c=google_crc32c.value(values[IMAGE]),
     )
 
 

@@ -50,7 +50,7 @@ def _class_counts(data: LoaderData) -> str:
 def _figures(data: LoaderData, indices: list[int]) -> str:
     figures = []
     for index, raw in zip(indices, data.read(indices)):
-        sample = data.decode(raw, (), 0, None)
+        [sample] = data.decode([raw], (), [0], [None])
         if (picture := _picture_in(sample, data.gives_encoded_images)) is None:
             continue
         picture.thumbnail((_SIDE, _SIDE))

@@ -39,7 +39,9 @@ def catalog(samples):
     for split in sorted({split for split, _ in samples}):
         chosen = {name: sample for (where, name), sample in samples.items() if where == split}
         rows = [
-            index.IndexRow(name, f"{split}/{name}", sha256(image), classes.index(label), *[0] * 5, {}, {})
+            index.IndexRow(
+                name, f"{split}/{name}", sha256(image), classes.index(label), *[0] * 5, {}, {}, crc32c=0
+            )
             for name, (label, image) in chosen.items()
         ]
         data = index.encode(rows, ["tfrecord"])

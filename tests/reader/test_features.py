@@ -2,6 +2,7 @@
 
 import hashlib
 
+import google_crc32c
 import pytest
 from support import encoded, picture, put, run_python
 
@@ -22,6 +23,7 @@ CAPTIONS = [[["a", "b"], ["c", "d"]], [[], ["é"]], [[]]]
 
 PREAMBLE = """
 import json, sys
+import google_crc32c
 import numpy as np
 import shardwright as sw
 
@@ -46,7 +48,8 @@ def dataset(tmp_path_factory):
         pieces, image_offset = output_named("tfrecord").encode(Record(sample, values), schema)
         record = b"".join(pieces)
         places = {"tfrecord": index.Place(len(shard), len(record), len(shard) + image_offset)}
-        rows.append(index.IndexRow(str(i), "a.jpg", digest, -1, 8, 8, 8, 8, len(image), places, annotations))
+        row = index.IndexRow(str(i), "a.jpg", digest, -1, 8, 8, 8, 8, len(image), places, annotations)
+        rows.append(row._replace(crc32c=google_crc32c.value(image)))
         shard += record
     files = {}
     for name, data in {"index": index.encode(rows, ["tfrecord"]), "tfrecord": shard}.items():

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import simplejpeg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -12,8 +13,9 @@ from support import cli, encoded, picture, psnr, put
 
 import shardwright as sw
 from shardwright.geometry import Box, View
+from shardwright.images import stored
+from shardwright.images.jpeg_parts import Wanted, parts_holding
 from shardwright.images.resize import render
-from shardwright.images.stored import decode_view
 
 
 def original(dataset, sample_id, split="train"):
@@ -79,18 +81,42 @@ def test_random_crops_cover_every_place_both_ways_and_change_each_epoch():
     assert {crop.tobytes() for crop in crops} == {p[:, ::way].tobytes() for p in places for way in (1, -1)}
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
-@given(st.data(), st.sampled_from(["4:4:4", "4:2:2", "4:2:0"]), st.sampled_from([0, 1, 3]), st.booleans())
-def test_skipping_the_rows_under_a_crop_changes_no_pixel(data, subsampling, restarts, resized):
-    height, width = data.draw(st.integers(2, 90)), data.draw(st.integers(2, 40))
+@st.composite
+def views_of_noise(draw):
+    """Noise shows any pixel whose neighbour is missing."""
+    height, width = draw(st.integers(1, 90)), draw(st.integers(1, 90))
     noise = np.random.default_rng(height).integers(0, 256, (height, width, 3), np.uint8)
-    jpeg = encoded(Image.fromarray(noise), subsampling=subsampling, restart_marker_blocks=restarts)
-    top = data.draw(st.integers(0, height - 1))
-    rows = data.draw(st.integers(1, height - top))
-    size_wh = (width, data.draw(st.integers(rows // 4 + 1, 2 * rows)) if resized else rows)
-    wanted = View(Box(0, top, width, rows), size_wh)
-    whole = np.asarray(Image.open(io.BytesIO(jpeg)))
-    assert np.array_equal(decode_view(jpeg, "jpeg", (width, height), wanted), render(whole, wanted))
+    subsampling = draw(st.sampled_from(["4:2:0", "4:2:0", "4:2:0", "4:2:2", "4:4:4"]))
+    restarts, quality = draw(st.sampled_from([1, 1, 1, 0, 3])), draw(st.sampled_from([30, 100]))
+    jpeg = encoded(
+        Image.fromarray(noise), subsampling=subsampling, restart_marker_blocks=restarts, quality=quality
+    )
+    left, top = draw(st.integers(0, width - 1)), draw(st.integers(0, height - 1))
+    box = Box(left, top, draw(st.integers(1, width - left)), draw(st.integers(1, height - top)))
+    resized = tuple(draw(st.integers(side // 3 + 1, 2 * side)) for side in box[2:])
+    view = View(box, draw(st.sampled_from([box[2:], resized])))
+    view = view.mirrored() if draw(st.booleans()) else view
+    return stored.Viewed(jpeg, (width, height), view, stored.new_image(view))
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(views_of_noise(), min_size=1, max_size=4), st.sampled_from(["lanczos", "bilinear"]))
+def test_decoding_only_a_part_changes_no_pixel(images, filter):
+    for work in [work for works in stored.decoding(images, "jpeg", filter) for work in works]:
+        work()
+    for image in images:
+        whole = np.asarray(Image.open(io.BytesIO(image.data)))
+        assert np.array_equal(image.out, render(whole, image.view, filter))
+
+
+def test_a_crop_of_an_image_that_a_build_resized_is_a_small_and_sound_jpeg(tmp_path):
+    put(tmp_path / "raw/0.jpg", encoded(picture(0, (400, 300))))
+    sw.build(tmp_path / "raw", tmp_path / "out", resize=150, workers=1)
+    data = sw.open(tmp_path / "out/raw", decode=False)[0]["image"]
+    [part] = parts_holding([Wanted(data, (200, 150), 40, 70, 100, 150)])
+    assert part[1:] == (32, 64, (80, 86)) and len(part.data) < len(data) / 2
+    whole = np.asarray(Image.open(io.BytesIO(data)))
+    assert np.array_equal(simplejpeg.decode_jpeg(part.data, strict=True)[1:, 1:-1], whole[65:, 33:111])
 
 
 def test_a_fused_chain_equals_the_same_verbs_one_by_one(photos):

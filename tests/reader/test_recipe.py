@@ -42,7 +42,7 @@ print(json.dumps([
 
 @pytest.fixture(scope="module")
 def grainy(tmp_path_factory):
-    """Noise shows a wrong filter, where a smooth picture would not. The decoder shrinks the largest."""
+    """Noise shows a wrong filter, where a smooth picture would not."""
     root = tmp_path_factory.mktemp("grainy")
     for number, (shape_hw, grain) in enumerate(
         [((256, 341), 1), ((500, 333), 1), ((60, 50), 1), ((300, 400), 4)]
@@ -69,14 +69,27 @@ def worst_psnr(dataset, source, size, filter, epochs):
 
 @pytest.mark.parametrize("filter", ["bilinear", "bicubic", "lanczos"])
 def test_a_random_resized_crop_has_pillows_pixels(grainy, filter):
-    assert worst_psnr(*grainy, 224, filter, epochs=5) > 40
+    assert worst_psnr(*grainy, 224, filter, epochs=5) > 45
+
+
+@pytest.mark.parametrize("side", [140, 70, 35])
+def test_a_large_jpeg_that_the_decoder_shrinks_has_pillows_pixels_from_a_cache_too(grainy, side):
+    dataset, source = grainy
+    large = sw.open(dataset).select(ids=["3.jpg"])
+    first, again = (sample["image"] for sample in large.cache("9MB").resize((side, side)).repeat(2))
+    assert psnr(first, Image.open(source / "3.jpg").resize((side, side), Image.Resampling.LANCZOS)) > 45
+    assert np.array_equal(first, again) and np.array_equal(first, large.resize((side, side))[0]["image"])
 
 
 def test_real_photos_have_pillows_pixels(tmp_path):
     for path in sorted(real_data("annotated/coco/sharks").rglob("*.jpg"))[:30]:
         put(tmp_path / "raw" / path.name, path.read_bytes())
-    cli("build", tmp_path / "raw", tmp_path / "out")
-    assert worst_psnr(tmp_path / "out/raw", tmp_path / "raw", 224, "bilinear", epochs=3) > 40
+    cli("build", tmp_path / "raw", tmp_path / "out", "--resize", 256)
+    for sample in sw.open(tmp_path / "out/raw", decode=False):
+        put(tmp_path / "stored" / sample["id"], sample["image"])
+    cli("build", tmp_path / "stored", tmp_path / "out")
+    for size, filter in ((224, "bilinear"), (24, "lanczos")):
+        assert worst_psnr(tmp_path / "out/stored", tmp_path / "stored", size, filter, epochs=3) > 45
 
 
 @pytest.mark.parametrize("filter", ["bilinear", "bicubic"])
@@ -85,7 +98,7 @@ def test_resize_takes_a_filter_with_a_map_before_it_or_not(grainy, filter):
     for loader in (sw.open(dataset), sw.open(dataset).map(dict)):
         for sample in loader.resize((200, 190), filter=filter):
             expected = Image.open(source / sample["id"]).resize((190, 200), Image.Resampling[filter.upper()])
-            assert psnr(sample["image"], expected) > 40
+            assert psnr(sample["image"], expected) > 45
 
 
 def test_crops_go_by_the_seed_the_epoch_and_the_sample_alone(photos):
@@ -134,7 +147,7 @@ def test_grey_arrays_are_normalized_and_padded():
         (lambda train: train.normalize(0.5, 0), "above 0"),
         (lambda train: train.normalize("imagenet").normalize("imagenet")[0], "found float32"),
         (lambda train: train.resize(8, filter="nearest"), '"lanczos", "bicubic" or "bilinear"'),
-        (lambda train: train.resize((8, 8), fit="crop"), '"stretch" or "pad"'),
+        (lambda train: train.resize((8, 8), fit="fill"), '"pad" or "crop"'),
         (lambda train: train.random_resized_crop(8, scale=(1, 0.5)), "scale must be"),
         (lambda train: train.random_resized_crop(8, ratio=1), "ratio must be"),
     ],

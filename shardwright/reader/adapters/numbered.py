@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from shardwright.dataset.index import IMAGE_ID
-from shardwright.reader.data.base import LoaderData
+from shardwright.reader.data.base import LoaderData, Slots
 from shardwright.reader.data.views import ViewVerb
 
 
@@ -33,10 +33,10 @@ class NumberedData(LoaderData[tuple[int, Any]]):
         return list(zip(self._image_ids[list(indices)].tolist(), self._source.read(indices)))
 
     def decode(
-        self, raw: tuple[int, Any], verbs: Sequence[ViewVerb], seed: int, out: np.ndarray | None
-    ) -> Any:
-        image_id, own = raw
-        return {**self._source.decode(own, verbs, seed, out), IMAGE_ID: image_id}
+        self, raws: Sequence[tuple[int, Any]], verbs: Sequence[ViewVerb], seeds: Sequence[int], outs: Slots
+    ) -> list[Any]:
+        samples = self._source.decode([own for _, own in raws], verbs, seeds, outs)
+        return [{**sample, IMAGE_ID: image_id} for sample, (image_id, _) in zip(samples, raws)]
 
     def describe(self, index: int) -> str:
         return self._source.describe(index)

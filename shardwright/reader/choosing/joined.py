@@ -12,7 +12,7 @@ import numpy as np
 from shardwright.errors import UsageError
 from shardwright.features import Column
 from shardwright.reader.choosing.classes import ClassRenumbering, joined_feature
-from shardwright.reader.data.base import LoaderData
+from shardwright.reader.data.base import LoaderData, Slots
 from shardwright.reader.data.metas import MetaColumns, end_to_end
 from shardwright.reader.data.views import ViewVerb
 
@@ -50,12 +50,17 @@ class JoinedData(LoaderData[_RawOfPart]):
         raws = {part: iter(self._parts[part].read(own_indices)) for part, own_indices in wanted.items()}
         return [_RawOfPart(part, next(raws[part])) for part, _ in places]
 
-    def decode(self, raw: _RawOfPart, verbs: Sequence[ViewVerb], seed: int, out: np.ndarray | None) -> Any:
-        sample = self._parts[raw.part].decode(raw.raw, verbs, seed, out)
-        for field, renumbering in self._renumberings[raw.part].items():
-            if field not in self.lacking:
-                sample[field] = renumbering.of_field(sample[field])
-        return sample
+    def decode(
+        self, raws: Sequence[_RawOfPart], verbs: Sequence[ViewVerb], seeds: Sequence[int], outs: Slots
+    ) -> list[Any]:
+        by_part = defaultdict(list)
+        for (part, raw), seed, out in zip(raws, seeds, outs):
+            by_part[part].append((raw, seed, out))
+        decoded = {}
+        for part, own in by_part.items():
+            own_raws, own_seeds, own_outs = zip(*own)
+            decoded[part] = iter(self._parts[part].decode(own_raws, verbs, own_seeds, own_outs))
+        return [self._renumbered(next(decoded[part]), part) for part, _ in raws]
 
     def describe(self, index: int) -> str:
         part, own_index = self._place_of(index)
@@ -95,6 +100,12 @@ class JoinedData(LoaderData[_RawOfPart]):
             own = part.labels()
             labels.append(renumberings[field].of_labels(own) if field in renumberings else own)
         return np.concatenate(labels)
+
+    def _renumbered(self, sample: dict[str, Any], part: int) -> dict[str, Any]:
+        for field, renumbering in self._renumberings[part].items():
+            if field not in self.lacking:
+                sample[field] = renumbering.of_field(sample[field])
+        return sample
 
     def _place_of(self, index: int) -> tuple[int, int]:
         """The part that has a sample, and the sample's index there."""

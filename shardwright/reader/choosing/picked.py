@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shardwright.reader.choosing import picks
-from shardwright.reader.data.base import LoaderData
+from shardwright.reader.data.base import LoaderData, Slots
 from shardwright.reader.data.metas import MetaColumns
 from shardwright.reader.data.views import ViewVerb
 
@@ -27,8 +27,10 @@ class PickedData(LoaderData[Any]):
     def read(self, indices: Sequence[int]) -> list[Any]:
         return self._source.read(self._in_source(indices))
 
-    def decode(self, raw: Any, verbs: Sequence[ViewVerb], seed: int, out: np.ndarray | None) -> Any:
-        return self._source.decode(raw, verbs, seed, out)
+    def decode(
+        self, raws: Sequence[Any], verbs: Sequence[ViewVerb], seeds: Sequence[int], outs: Slots
+    ) -> list[Any]:
+        return self._source.decode(raws, verbs, seeds, outs)
 
     def describe(self, index: int) -> str:
         return self._source.describe(int(self._indices[index]))

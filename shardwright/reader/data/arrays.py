@@ -1,5 +1,6 @@
 """Arrays in memory, or mapped from disk, as a loader's data."""
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from shardwright.errors import UsageError
 from shardwright.reader.data import structure, views
-from shardwright.reader.data.base import LoaderData
+from shardwright.reader.data.base import LoaderData, Slots
 
 _ROWS_HASHED = 16
 
@@ -34,9 +35,13 @@ class ArrayData(LoaderData[int]):
     def read(self, indices: Sequence[int]) -> list[int]:
         return list(indices)
 
-    def decode(self, raw: int, verbs: Sequence[views.ViewVerb], seed: int, out: np.ndarray | None) -> Any:
-        sample = structure.map_leaves(lambda array: _row(array, raw), self._arrays)
-        return views.apply_to_image(verbs, sample, seed)[0] if verbs else sample
+    def decode(
+        self, raws: Sequence[int], verbs: Sequence[views.ViewVerb], seeds: Sequence[int], outs: Slots
+    ) -> list[Any]:
+        samples = [structure.map_leaves(functools.partial(_row, index=raw), self._arrays) for raw in raws]
+        if not verbs:
+            return samples
+        return [views.apply_to_image(verbs, sample, seed)[0] for sample, seed in zip(samples, seeds)]
 
     def describe(self, index: int) -> str:
         return f"row {index}"

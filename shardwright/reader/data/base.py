@@ -19,6 +19,9 @@ from shardwright.reader.data.views import ViewVerb
 Raw = TypeVar("Raw")
 """One sample as it has been read, before it is decoded."""
 
+Slots = Sequence[np.ndarray | None]
+"""For each sample, its image's place in a batch, if any. Only data that `decodes_images` is given places."""
+
 
 class LoaderData(ABC, Generic[Raw]):
     """Samples by their index. `read` does all of the waiting, and `decode` all of the computing."""
@@ -52,11 +55,10 @@ class LoaderData(ABC, Generic[Raw]):
         """The samples at these indices, ready for `decode`."""
 
     @abstractmethod
-    def decode(self, raw: Raw, verbs: Sequence[ViewVerb], seed: int, out: np.ndarray | None) -> Any:
-        """A sample, resized and cropped by `verbs` with the sample's own `seed`.
-
-        `out` is the image's slot in a batch. It is given only to data that `decodes_images`.
-        """
+    def decode(
+        self, raws: Sequence[Raw], verbs: Sequence[ViewVerb], seeds: Sequence[int], outs: Slots
+    ) -> list[Any]:
+        """The samples, each resized and cropped by `verbs` with its own seed."""
 
     @abstractmethod
     def describe(self, index: int) -> str:

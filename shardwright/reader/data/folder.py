@@ -16,7 +16,7 @@ from shardwright.images.extensions import IMAGES
 from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import BadImage, Recipe
 from shardwright.images.resize import render_into
-from shardwright.reader.data.base import LoaderData
+from shardwright.reader.data.base import LoaderData, Slots
 from shardwright.reader.data.spatial import TO_SOURCE_COLUMN, SpatialFields
 from shardwright.reader.data.views import ViewVerb, filter_of, view_for
 
@@ -65,7 +65,14 @@ class FolderData(LoaderData[_ImageFile]):
             files.append(_ImageFile(name, data))
         return files
 
-    def decode(self, raw: _ImageFile, verbs: Sequence[ViewVerb], seed: int, out: np.ndarray | None) -> Any:
+    def decode(
+        self, raws: Sequence[_ImageFile], verbs: Sequence[ViewVerb], seeds: Sequence[int], outs: Slots
+    ) -> list[Any]:
+        return [self._sample_of(raw, verbs, seed, out) for raw, seed, out in zip(raws, seeds, outs)]
+
+    def _sample_of(
+        self, raw: _ImageFile, verbs: Sequence[ViewVerb], seed: int, out: np.ndarray | None
+    ) -> Any:
         try:
             pixels = SourceImage(raw.data, Recipe()).upright_pixels()
         except BadImage as error:

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from shardwright.geometry import SizeWH
+from shardwright.images.scratch import Surface
 from shardwright.reader.data import shared_memory
 
 _COLUMNS = {1: 0, 2: 1, 4: 2, 8: 3}  # By the factor that the decoder shrank an image by.
 _NUMBER_BYTES = 8
 _CHANNELS = 4  # RGBX, which the resizer takes with no copy.
+_LEAST_PIXELS_FOR_A_SURFACE = 256 * 256  # To be kept. It then takes at most about 1% of what its image does.
 _LAYOUT_VERSION = 1  # Processes of different releases may run side by side.
 
 
@@ -29,6 +31,7 @@ class PixelCache:
         self._arguments = (identity, sample_count, budget)
         self._budget = budget
         self._has_warned = False
+        self._surfacees: dict[int, Surface] = {}  # By where each starts.
         numbers_count = 1 + sample_count * len(_COLUMNS)
         self._images_start = numbers_count * _NUMBER_BYTES
 
@@ -48,11 +51,16 @@ class PixelCache:
         """Whether each sample's image is here, at any factor."""
         return [any(starts) for starts in self._starts[list(indices)].tolist()]
 
-    def get(self, index: int, factor: int, size_wh: SizeWH) -> np.ndarray | None:
+    def get(self, index: int, factor: int, size_wh: SizeWH) -> Surface | None:
         """An image of this size, which the caller must not change."""
         start = self._starts.item(index, _COLUMNS[factor])
-        width, height = size_wh
-        return np.ndarray((height, width, _CHANNELS), np.uint8, self._memory, start) if start else None
+        surface = self._surfacees.get(start)
+        if start and surface is None:
+            width, height = size_wh
+            surface = Surface(np.ndarray((height, width, _CHANNELS), np.uint8, self._memory, start))
+            if width * height >= _LEAST_PIXELS_FOR_A_SURFACE:
+                self._surfacees[start] = surface
+        return surface
 
     def reserve(self, size_wh: SizeWH) -> int | None:
         """Where `put` may store an image of this size, or None if the budget has no room for it."""

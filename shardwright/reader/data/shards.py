@@ -1,15 +1,16 @@
 """One split of a built dataset as a loader's data."""
 
 import copy
-import hashlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from shardwright import storage
+from shardwright.common.batching import batches_by_size
 from shardwright.dataset import manifest
 from shardwright.dataset.index import NO_IMAGE_ID, SIZES, Index, LocationParser, SampleLocation
 from shardwright.dataset.schema import ID, IMAGE
@@ -18,10 +19,11 @@ from shardwright.features import Column, ColumnType, Values
 from shardwright.features.meta import Meta
 from shardwright.geometry import View
 from shardwright.images import stored
-from shardwright.images.resize import Filter, render_into
+from shardwright.images.resize import Filter, Work, rendering
+from shardwright.images.scratch import DECODED
 from shardwright.outputs import output_named
 from shardwright.outputs.base import FetchedRecord, FileFault, RecordLocation
-from shardwright.reader.data.base import LoaderData
+from shardwright.reader.data.base import LoaderData, Slots
 from shardwright.reader.data.cache import DamagedFileError, DatasetFiles, DiskCache
 from shardwright.reader.data.fields import FieldChoice, labels_in
 from shardwright.reader.data.locate import SampleLocator, unreadable_sample
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 
 _BAD_FIELDS = "is damaged: the sample's further fields cannot be read"
 _RECORDS_AT_ONCE = 1024
+_PIXELS_AT_ONCE = 4_000_000
 
 
 class UndecodedSample(NamedTuple):
@@ -105,27 +108,15 @@ class ShardData(LoaderData[UndecodedSample]):
         return [samples[index] for index in indices]
 
     def decode(
-        self, raw: UndecodedSample, verbs: Sequence[ViewVerb], seed: int, out: np.ndarray | None
-    ) -> dict[str, Any]:
-        location = raw.location
-        stored_wh = (location.width, location.height)
-        try:
-            view = view_for(verbs, stored_wh, seed)
-        except UsageError as error:
-            raise UsageError(f"sample {location.id!r}: {error}") from None
-        try:
-            fields = self._fields.in_view(raw.values, location, view)
-        except ValueError as error:
-            raise self._unreadable(location, _BAD_FIELDS) from error
-        if not self.decodes_images:
-            return {IMAGE: raw.image, **fields}
-        try:
-            pixels = self._pixels(raw, view, out, filter_of(verbs))
-        except UsageError:  # It is a ValueError too.
-            raise
-        except stored.UNDECODABLE as error:
-            raise self._unreadable(location, f"holds an image that does not decode ({error})") from error
-        return {IMAGE: pixels, **fields}
+        self, raws: Sequence[UndecodedSample], verbs: Sequence[ViewVerb], seeds: Sequence[int], outs: Slots
+    ) -> list[Any]:
+        views = [_view_of(raw.location, verbs, seed) for raw, seed in zip(raws, seeds)]
+        all_fields = list(map(self._fields_in_view, raws, views))
+        images: list[Any] = [raw.image for raw in raws]
+        if self.decodes_images:
+            images = [stored.new_image(view) if out is None else out for view, out in zip(views, outs)]
+            self._decode_into(images, raws, views, filter_of(verbs))
+        return [{IMAGE: image, **fields} for image, fields in zip(images, all_fields)]
 
     def describe(self, index: int) -> str:
         [location] = self._locator.locate([index])
@@ -189,24 +180,57 @@ class ShardData(LoaderData[UndecodedSample]):
                 except ValueError as error:
                     raise self._unreadable(location, _BAD_FIELDS) from error
 
-    def _pixels(self, raw: UndecodedSample, view: View, out: np.ndarray | None, filter: Filter) -> np.ndarray:
-        index, location, image, _ = raw
-        stored_wh = (location.width, location.height)
-        if not (cache := self._pixel_cache):
-            return stored.decode_view(image, self._encoding, stored_wh, view, out, filter)
+    def _fields_in_view(self, raw: UndecodedSample, view: View) -> dict[str, Any]:
+        try:
+            return self._fields.in_view(raw.values, raw.location, view)
+        except ValueError as error:
+            raise self._unreadable(raw.location, _BAD_FIELDS) from error
 
-        # The cache holds just what the decoder would give for this view, so it changes no pixel.
-        factor = stored.shrink_factor(self._encoding, stored_wh, view, filter)
+    def _decode_into(
+        self, outs: list[np.ndarray], raws: Sequence[UndecodedSample], views: list[View], filter: Filter
+    ) -> None:
+        images = [
+            stored.Viewed(raw.image, (raw.location.width, raw.location.height), view, out)
+            for raw, view, out in zip(raws, views, outs)
+        ]
+        all_works: Iterator[Sequence[Work]] = stored.decoding(images, self._encoding, filter)
+        if cache := self._pixel_cache:
+            all_works = (self._through(cache, raw, image, filter) for raw, image in zip(raws, images))
+        # A thread that finds the GIL taken sleeps far longer than it is held. So the calls of many images are
+        # made ready first, and no Python stands between them. Large images each take memory for that.
+        sized = zip(raws, all_works)
+        for group in batches_by_size(
+            sized, lambda one: one[0].location.width * one[0].location.height, _PIXELS_AT_ONCE
+        ):
+            for raw, works in group:
+                try:
+                    for work in works:
+                        work()
+                except UsageError:  # It is a ValueError too.
+                    raise
+                except stored.UNDECODABLE as error:
+                    fault = f"holds an image that does not decode ({error})"
+                    raise self._unreadable(raw.location, fault) from error
+
+    def _through(
+        self, cache: "PixelCache", raw: UndecodedSample, image: stored.Viewed, filter: Filter
+    ) -> Sequence[Work]:
+        """The cache holds just what the decoder would give for this view, so it changes no pixel."""
+        index, (data, stored_wh, view, out) = raw.sample_index, image
+        factor = stored.shrink_factor(self._encoding, stored_wh, view)
         size_wh = stored.shrunk_size(stored_wh, factor)
-        whole = cache.get(index, factor, size_wh)
-        if whole is None:
-            image = image or self._read_with_retry({index: location})[index].image
-            if (start := cache.reserve(size_wh)) is None:
-                return stored.decode_view(image, self._encoding, stored_wh, view, out, filter)
-            whole = stored.decode_shrunk(image, self._encoding, stored_wh, factor)
-            cache.put(index, factor, whole, start)
-        out = stored.new_image(view) if out is None else out
-        return render_into(whole, view.of_shrunk_source(factor) if factor > 1 else view, out, filter)
+        shrunk_view = view.of_shrunk_source(factor) if factor > 1 else view
+        if whole := cache.get(index, factor, size_wh):
+            return rendering(whole, shrunk_view, out, filter)
+        data = data or self._read_with_retry({index: raw.location})[index].image
+        if (start := cache.reserve(size_wh)) is None:
+            return next(stored.decoding([image._replace(data=data)], self._encoding, filter))
+        whole = DECODED.surface(size_wh, 4)
+        return (
+            partial(stored.decode_into, whole.pixels, data, self._encoding, factor),
+            partial(cache.put, index, factor, whole.pixels, start),
+            *rendering(whole, shrunk_view, out, filter),
+        )
 
     def _read_with_retry(self, locations: dict[int, SampleLocation]) -> dict[int, UndecodedSample]:
         try:
@@ -247,7 +271,7 @@ class ShardData(LoaderData[UndecodedSample]):
     ) -> UndecodedSample:
         if isinstance(record, FileFault):
             raise self._unreadable(location, record.value)
-        if hashlib.sha256(record.image).digest() != location.sha256:
+        if not location.is_of(record.image):
             raise self._unreadable(location, "is damaged: the image does not match its hash")
         try:
             values = self._fields.stored_values(location, record.data)
@@ -258,3 +282,10 @@ class ShardData(LoaderData[UndecodedSample]):
     def _unreadable(self, location: SampleLocation, fault: str) -> DataError:
         path = self._files.original_path(self._shard_files[location.shard])
         return unreadable_sample(repr(location.id), path, fault)
+
+
+def _view_of(location: SampleLocation, verbs: Sequence[ViewVerb], seed: int) -> View:
+    try:
+        return view_for(verbs, (location.width, location.height), seed)
+    except UsageError as error:
+        raise UsageError(f"sample {location.id!r}: {error}") from None

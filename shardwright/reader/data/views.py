@@ -104,7 +104,7 @@ class RandomResizedCropVerb(NamedTuple):
             x = (whole_width - width) // 2
             y = (whole_height - height) // 2
         new_height, new_width = self.shape_hw
-        view = view.cropped(x, y, (width, height)).resized((new_width, new_height))
+        view = view.cropped(x, y, (width, height), resized_to=(new_width, new_height))
         return view.mirrored() if self.flip and coin == 1 else view
 
     def _random_size(self, whole_wh: SizeWH, seed: int) -> SizeWH | None:

@@ -24,8 +24,6 @@ from shardwright.reader.run.schedulers import InlineScheduler, StepScheduler, Th
 from shardwright.reader.run.stages import LoaderStage
 from shardwright.reader.settings import LoaderSettings
 
-_PARTS_PER_WORKER = 2  # Of a batch. With more than one each, a thread that is done early takes another.
-
 
 class StepResult(NamedTuple):
     samples: StepSamples
@@ -79,10 +77,10 @@ def _connect_stages(
 
 
 def _make_sample(settings: LoaderSettings, samples: StepSamples) -> StepResult:
-    [raw] = samples.already_read or settings.data.read(samples.indices)
+    raws = samples.already_read or settings.data.read(samples.indices)
     samples.already_read = None  # So that steps which wait in a queue do not hold the bytes too.
-    [seed] = samples.seeds
-    return StepResult(samples, settings.data.decode(raw, settings.view_verbs, seed, None))
+    [sample] = settings.data.decode(raws, settings.view_verbs, samples.seeds, [None])
+    return StepResult(samples, sample)
 
 
 class _BatchMaker:
@@ -140,13 +138,13 @@ class _BatchMaker:
 
         def decode_part(part: slice) -> list[Any]:
             raws = samples.already_read[part] if samples.already_read else data.read(samples.indices[part])
-            outs = [None] * len(raws) if images is None else images[part]
-            seeds = samples.seeds[part]
-            return [data.decode(raw, verbs, seed, out) for raw, seed, out in zip(raws, seeds, outs)]
+            outs = [None] * len(raws) if images is None else list(images[part])
+            return data.decode(raws, verbs, samples.seeds[part], outs)
 
         count = len(samples.indices)
-        part_count = 1 if self._workers == 1 else _PARTS_PER_WORKER * self._workers
-        part_size = math.ceil(count / part_count)
+        # A thread that is done early takes a second part: of the next batch, if that has begun.
+        parts_each = 1 if self._workers == 1 or self.batches_at_once(count) > 1 else 2
+        part_size = math.ceil(count / (parts_each * self._workers))
         parts = [slice(start, start + part_size) for start in range(0, count, part_size)]
         return [sample for part in self._decode_mapper(decode_part, parts) for sample in part]
 

@@ -21,7 +21,7 @@ from shardwright.storage import Blob
 from shardwright.transforms.shared.memory import read_each
 
 # Raise it when `CacheEntry` changes, or when a change to the image code alters any byte, size or reason.
-_REVISION = 7
+_REVISION = 8
 _KEY_DIGITS_IN_NAME = 16
 _NEIGHBOURHOOD_BYTES = 4 << 20
 
