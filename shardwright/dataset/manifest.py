@@ -90,6 +90,7 @@ class Origin:
     sources: list[str | None]  # For each SOURCE, its digest if it is a built dataset.
     options: dict[str, Any]  # Those that said how to read it, as `recipe/record.py` writes them.
     own_transforms: bool = False  # Whether its samples passed through Beam transforms of a user's.
+    from_steps: bool = False  # Whether steps made its samples, in its own build or in that of a SOURCE.
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,11 @@ class Manifest:
     def classes(self) -> list[str]:
         """Empty for data without classes."""
         return self.schema.classes
+
+    @property
+    def is_from_steps(self) -> bool:
+        """If so, `ID#0` and `ID#1` are parts of one image. Otherwise `#` is a letter like any other."""
+        return self.origin is not None and self.origin.from_steps
 
     def to_json(self) -> dict[str, Any]:
         origin = dataclasses.asdict(self.origin) if self.origin else None

@@ -156,7 +156,11 @@ def _draft_manifest(job: Job, result: Result) -> Manifest:
         },
         shards=shards,
         checksums_sha256="",
-        origin=dataclasses.replace(job.origin, own_transforms=job.has_own_transforms()),
+        origin=dataclasses.replace(
+            job.origin,
+            own_transforms=job.has_own_transforms(),
+            from_steps=job.origin.from_steps or steps.has_steps(recipe),
+        ),
     )
 
 

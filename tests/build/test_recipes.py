@@ -89,6 +89,7 @@ def test_like_reads_as_its_version_did_wherever_the_source_lies(table, tmp_path,
     first = sw.build(table, tmp_path / "a", labels=table / "labels.csv", label_field="species", **QUICK)
     assert first["origin"] == {
         "own_transforms": False,
+        "from_steps": False,
         "shardwright": sw.__version__,
         "sources": [None],
         "options": {"labels": ["<SOURCE>/labels.csv"], "label_field": "species"},

@@ -76,6 +76,30 @@ def test_crops_stay_together_when_their_dataset_is_divided_later(tmp_path):
         assert all(len(splits) == 1 for splits in splits_by_image(samples).values())
 
 
+def test_rebuilt_crops_keep_their_splits_in_a_later_version(tmp_path):
+    built(class_folders(tmp_path / "raw", 15), tmp_path / "crops", halves)
+    first, samples = built(tmp_path / "crops/made", tmp_path / "out", splits=SHARES)
+    assert first["origin"]["from_steps"]
+
+    def mirrored_thrice(item):
+        return [item.replace(image=item.image[:, ::-1])] * 3
+
+    # Neither the ids nor the pixels of the first version come again, and the seed would divide otherwise.
+    options = {"splits": SHARES, "seed": 7, "version": "1.1.0"}
+    _, later = built(tmp_path / "crops/made", tmp_path / "out", mirrored_thrice, **options)
+    assert splits_by_image(later) == splits_by_image(samples)
+
+
+def test_ids_that_only_look_like_crops_are_divided_however_often_they_are_rebuilt(tmp_path):
+    for number in range(20):
+        put(tmp_path / f"raw/{number}.jpg", encoded(picture(number)))
+        put(tmp_path / f"raw/{number}.json", json.dumps({"id": f"lot#{number}", "label": "cat"}))
+    built(tmp_path / "raw", tmp_path / "first")
+    built(tmp_path / "first/made", tmp_path / "second")
+    manifest, samples = built(tmp_path / "second/made", tmp_path / "out", splits=SHARES)
+    assert not manifest["origin"]["from_steps"] and samples["train"] and samples["val"]
+
+
 def test_copies_stay_together_where_a_step_treats_them_differently(tmp_path):
     raw = class_folders(tmp_path / "raw", 15, classes=["cat"])
     shutil.copytree(raw / "cat", raw / "dog")

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from shardwright import storage
-from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.sample import Annotation, Sample
 from shardwright.errors import DataError, UsageError
 from shardwright.features.segmentation import Segmentation
@@ -130,15 +129,6 @@ def refuse_labels_flag(request: Request) -> None:
         raise UsageError(
             f"--labels goes with a folder of image files, and {printable(request.path)} holds its samples "
             "in containers, with their own labels. Leave --labels out."
-        )
-
-
-def refuse_stale_boxes(request: Request, dataset: Manifest) -> None:
-    """For a SOURCE that is a dataset of ours."""
-    if request.objects_field and dataset.recipe.get("resize"):
-        raise DataError(
-            f"--objects-field: the images of {printable(request.path)} were resized, and the boxes in their "
-            "`meta` were not. Build from the data that it was made of."
         )
 
 

@@ -2,18 +2,19 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import posixpath
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shardwright import storage
 from shardwright.dataset import index, layout
-from shardwright.dataset.manifest import Shard
+from shardwright.dataset.manifest import Manifest, Shard
 from shardwright.dataset.sample import Annotation, ImageOrigin, Parent, Sample, parent_id
-from shardwright.dataset.schema import ID, IMAGE, Schema
+from shardwright.dataset.schema import ID, IMAGE
 from shardwright.errors import BadRow, DataError, damage
 from shardwright.features import Feature
 from shardwright.features.companions import Companions
@@ -27,7 +28,6 @@ from shardwright.outputs.end_to_end import EndToEndOutput
 from shardwright.outputs.tfrecord import TfRecordOutput
 from shardwright.outputs.webdataset import LABEL_NAME
 from shardwright.outputs.wire import framing
-from shardwright.recipe.steps import has_steps
 from shardwright.sources.containers.examples import DecodedRecord
 from shardwright.sources.containers.records import (
     SAMPLED_FILES,
@@ -36,7 +36,7 @@ from shardwright.sources.containers.records import (
     is_tfrecord_name,
     wrong_count,
 )
-from shardwright.sources.containers.source import claim_shards, refuse_stale_boxes
+from shardwright.sources.containers.source import claim_shards
 from shardwright.sources.containers.versions import (
     UNKNOWN_COUNT,
     BuiltShards,
@@ -55,12 +55,6 @@ from shardwright.sources.request import build_command, choices, some
 from shardwright.text import printable
 
 
-class _ListedShard(NamedTuple):
-    split: str
-    entry: Shard  # In the manifest.
-    lacks: tuple[str, ...]
-
-
 class _StoredSample(NamedTuple):
     id: str
     image: bytes
@@ -75,10 +69,7 @@ class BuiltDataset(RecordFiles):
 
     folder: str  # The version's.
     output: Output
-    schema: Schema
-    listed_shards: dict[str, _ListedShard]  # By their names.
-    recipe: Mapping[str, Any]
-    is_rebuilt: bool = False  # From a built dataset, which may have had steps.
+    dataset: Manifest
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
@@ -93,17 +84,13 @@ class BuiltDataset(RecordFiles):
     @classmethod
     def plan_shards(cls, survey: Survey, built: BuiltShards) -> Plan:
         request, dataset, output = survey.request, built.manifest, built.output
-        listed = {
-            storage.name(shard.files[output.name].path): _ListedShard(
-                split, shard, dataset.splits[split].lacks
+        reader = cls(request, built.shards, built.folder, output, dataset)
+        reader._refuse_missing_shards()
+        if request.objects_field and dataset.recipe.get("resize"):
+            raise DataError(
+                f"--objects-field: the images of {printable(request.path)} were resized, and the boxes in "
+                "their `meta` were not. Build from the data that it was made of."
             )
-            for split, shards in dataset.shards.items()
-            for shard in shards
-        }
-        _refuse_missing_shards(built, listed)
-        refuse_stale_boxes(request, dataset)
-        reader = cls(request, built.shards, built.folder, output, dataset.schema, listed, dataset.recipe)
-        is_rebuilt = dataset.origin is not None and any(dataset.origin.sources)
         keeps_labels = request.label_field is None and request.label_separator is None
         classes = tuple(dataset.classes) if keeps_labels else None
         fields = [IMAGE, ID, Label.name, LABEL_NAME]
@@ -118,7 +105,7 @@ class BuiltDataset(RecordFiles):
             request = dataclasses.replace(request, multi_label=True)
         return Plan(
             f"shardwright dataset ({'TFRecords' if isinstance(output, TfRecordOutput) else output.name})",
-            dataclasses.replace(reader, request=request, is_rebuilt=is_rebuilt),
+            dataclasses.replace(reader, request=request),
             classes=classes or None,
             lists_all_classes=False,
             feature_settings={feature.name: feature.to_json() for feature in dataset.schema.spatial},
@@ -127,6 +114,15 @@ class BuiltDataset(RecordFiles):
             digest=dataset.digest or None,
             worker_libraries=output.libraries,
         )
+
+    @functools.cached_property
+    def _listed_shards(self) -> dict[str, tuple[str, Shard]]:
+        """Each one's split and its entry in the manifest, by its file's name."""
+        return {
+            storage.name(shard.files[self.output.name].path): (split, shard)
+            for split, shards in self.dataset.shards.items()
+            for shard in shards
+        }
 
     @property
     def _is_read_in_place(self) -> bool:
@@ -139,13 +135,15 @@ class BuiltDataset(RecordFiles):
 
     def needs_plain_copy(self, shard: ShardFile) -> bool:
         # Masks, polygons and arrays need no copy, but `read` needs the scratch folder for them.
-        spools = bool(self.schema.spatial or self.schema.array_columns)
+        spools = bool(self.dataset.schema.spatial or self.dataset.schema.array_columns)
         return not self._is_read_in_place or spools or super().needs_plain_copy(shard)
 
     def make_plain_copy(self, shard: ShardFile, scratch: str) -> str:
         if not self._is_read_in_place:
-            listed = self._listed(shard).entry
-            return copy_as_tfrecords(shard.path, self.output, self.schema, self.folder, listed, scratch)
+            _, entry = self._listed(shard)
+            return copy_as_tfrecords(
+                shard.path, self.output, self.dataset.schema, self.folder, entry, scratch
+            )
         return super().make_plain_copy(shard, scratch) if super().needs_plain_copy(shard) else shard.path
 
     def read(self, task: ShardFile, scratch: str) -> list[Found]:
@@ -153,14 +151,15 @@ class BuiltDataset(RecordFiles):
         return with_spool(scratch, lambda spool: (_spooled(item, spool) for item in found))
 
     def scan(self, shard: ShardFile, path: str) -> Iterator[Found]:
-        listed = self._listed(shard)
-        origins = self._origins(listed.entry)
+        split, entry = self._listed(shard)
+        lacks = self.dataset.splits[split].lacks
+        origins = self._origins(entry)
         for found in super().scan(shard, path):  # One for each record.
             origin = next(origins, None)
             if isinstance(found, Sample):
-                annotations = tuple(one for one in found.annotations if one.feature.name not in listed.lacks)
+                annotations = tuple(one for one in found.annotations if one.feature.name not in lacks)
                 found = found._replace(annotations=annotations, origin=origin)
-                if has_steps(self.recipe) or self.is_rebuilt:
+                if self.dataset.is_from_steps:
                     found = found._replace(parent=Parent(parent_id(found.id)))
             yield found
 
@@ -175,7 +174,7 @@ class BuiltDataset(RecordFiles):
         rows = index.decode(data, self.folder, shard)
         for position in range(len(rows)):
             row = rows[position]
-            to_source = index.stored_to_source(row, row.annotations, self.recipe)
+            to_source = index.stored_to_source(row, row.annotations, self.dataset.recipe)
             yield ImageOrigin((row.original_width, row.original_height), to_source)
 
     def records(self, shard: ShardFile, path: str) -> Iterator[tuple[int, bytes]]:
@@ -183,7 +182,8 @@ class BuiltDataset(RecordFiles):
             for offset, data in super().records(shard, path):
                 yield offset - framing.HEAD, b"".join(framing.frame(data))
             return
-        rows = index.load(self.folder, self._listed(shard).entry)
+        _, entry = self._listed(shard)
+        rows = index.load(self.folder, entry)
         with storage.open_read(path) as file:
             for position in range(len(rows)):
                 place = rows[position].places[self.output.name]
@@ -206,31 +206,34 @@ class BuiltDataset(RecordFiles):
 
     def _pop_fields(self, features: dict[type[Feature], Any]) -> dict[str, Any]:
         """What flags may choose among: `meta`, and for --target-field the present targets too."""
-        fields = _fields_of(features.pop(Meta, None))
+        meta = features.pop(Meta, None)
+        fields = strict_json.loads(meta) if meta else {}
         if self.request.target_field:
             fields |= features.pop(Target, None) or {}
         return fields
 
     def split_of(self, shard: ShardFile) -> str:
-        return self._listed(shard).split
+        split, _ = self._listed(shard)
+        return split
 
     def check_count(self, shard: ShardFile, count: int) -> None:
-        expected = self._listed(shard).entry.num_samples
+        _, entry = self._listed(shard)
+        expected = entry.num_samples
         if expected not in (count, UNKNOWN_COUNT):
             raise wrong_count(shard, count, expected, layout.MANIFEST)
 
     def _stored(self, data: bytes) -> _StoredSample:
         try:
             output = TfRecordOutput() if self._is_framed else self.output
-            values = output.decode(data, self.schema)
-            features = {type(feature): feature.decode(values) for feature in self.schema.features}
+            values = output.decode(data, self.dataset.schema)
+            features = {type(feature): feature.decode(values) for feature in self.dataset.schema.features}
         except (ValueError, IndexError, TypeError):
             raise BadRow("does not have the features that its manifest lists") from None
         if not values[IMAGE]:
             raise BadRow("has no image")
         return _StoredSample(values[ID], values[IMAGE], features)
 
-    def _listed(self, shard: ShardFile) -> _ListedShard:
+    def _listed(self, shard: ShardFile) -> tuple[str, Shard]:
         name = storage.name(shard.path)
         if not shard.path.startswith(self.folder.rstrip("/") + "/"):
             command = build_command(self.request, path=self.folder)
@@ -238,11 +241,11 @@ class BuiltDataset(RecordFiles):
                 f"SOURCE holds the dataset {printable(self.folder)}, and also {printable(shard.path)}, "
                 f"which is no part of it.{choices({'build from that dataset alone': command})}"
             )
-        if name not in self.listed_shards:
+        if name not in self._listed_shards:
             raise DataError(
                 f"{printable(shard.path)} is not in the {layout.MANIFEST} beside it. Move it away."
             )
-        return self.listed_shards[name]
+        return self._listed_shards[name]
 
     def _first_metas(self) -> Iterator[dict[str, Any]]:
         with tempfile.TemporaryDirectory() as scratch:
@@ -252,14 +255,13 @@ class BuiltDataset(RecordFiles):
                     with contextlib.suppress(BadRow):
                         yield self._pop_fields(self._stored(data).features)
 
-
-def _refuse_missing_shards(built: BuiltShards, listed: Mapping[str, _ListedShard]) -> None:
-    """A folder must have all that its manifest lists. Files that SOURCE names outright are what is wanted."""
-    if built.shards.is_shard is None:
-        return
-    present = [shard.relative for shard in built.shards.walk() if isinstance(shard, ShardFile)]
-    if missing := sorted(listed.keys() - set(map(posixpath.basename, present))):
-        raise built.shards.lacks(f"{some(missing)}, which {layout.MANIFEST} lists", present)
+    def _refuse_missing_shards(self) -> None:
+        """A folder must have all that its manifest lists. Files named outright are what is wanted."""
+        if self.shards.is_shard is None:
+            return
+        present = [shard.relative for shard in self.shards.walk() if isinstance(shard, ShardFile)]
+        if missing := sorted(self._listed_shards.keys() - set(map(posixpath.basename, present))):
+            raise self.shards.lacks(f"{some(missing)}, which {layout.MANIFEST} lists", present)
 
 
 def _spooled(found: Found, spool: AnnotationSpool) -> Found:
@@ -268,10 +270,6 @@ def _spooled(found: Found, spool: AnnotationSpool) -> Found:
         return found
     annotations = [Annotation(feature, feature.spooled(value, spool)) for feature, value in found.annotations]
     return found._replace(annotations=tuple(annotations))
-
-
-def _fields_of(meta: str | None) -> dict[str, Any]:
-    return strict_json.loads(meta) if meta else {}
 
 
 def _loose_shards(survey: Survey) -> BuiltShards | None:

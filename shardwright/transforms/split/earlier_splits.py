@@ -7,7 +7,6 @@ import numpy as np
 from shardwright.common.private import publishable_id
 from shardwright.dataset import index, manifest
 from shardwright.dataset.sample import Sample, parent_id
-from shardwright.recipe.steps import has_steps
 from shardwright.transforms.split.ties import FREE, HashTable, as_array, hash_of, join_tables, ties_of
 
 
@@ -20,7 +19,7 @@ class EarlierSplits:
         by_id, by_tie = [], []
         for number, split in enumerate(splits):
             for shard in dataset.shards.get(split, ()):
-                ids, ties = _hashes_in(index.load(folder, shard), has_steps(dataset.recipe))
+                ids, ties = _hashes_in(index.load(folder, shard), dataset.is_from_steps)
                 by_id.append(HashTable(ids, np.full(len(ids), number, self.number_type)))
                 by_tie.append(HashTable(ties, np.full(len(ties), number, self.number_type)))
         self._by_id, self._by_tie = join_tables(by_id), join_tables(by_tie)
