@@ -352,6 +352,33 @@ def test_classes_whose_images_share_names_are_no_pairs(scan, tmp_path):
     assert len(scan(tree(tmp_path, each("cat/{}.png") | each("dog/{}.png"))).samples) == 6
 
 
+@pytest.mark.parametrize("folders", [("left", "right"), ("high", "low"), ("after", "before")])
+@pytest.mark.parametrize("path", ["{0}/{{}}.jpg", "train/{0}/IMG_{{}}.jpg"])
+def test_opposites_that_share_running_numbers_may_be_pairs_or_classes(
+    scan, scan_suggested, tmp_path, folders, path
+):
+    one, other = (each(path.format(folder)) for folder in folders)
+    with pytest.raises(DataError, match="seem to be pairs") as error:
+        scan(tree(tmp_path, one | other))
+    as_pairs, *_, as_classes = scan_suggested(error.value)
+    assert [(sample.label, len(sample.annotations)) for sample in as_pairs.samples] == [(None, 1)] * 3
+    assert [label for _, _, label in as_classes.rows] == sorted(folders * 3)
+
+
+@pytest.mark.parametrize("stems", [("a{}", "b{}"), ("IMG_1{}", "IMG_2{}")])
+def test_opposites_whose_images_have_other_names_are_classes(scan, tmp_path, stems):
+    found = scan(tree(tmp_path, each(f"left/{stems[0]}.jpg") | each(f"right/{stems[1]}.jpg")))
+    assert [label for _, _, label in found.rows] == ["left"] * 3 + ["right"] * 3 and not found.said()
+
+
+def test_visdrones_others_are_a_region_to_ignore_whatever_their_score(scan, tmp_path):
+    rows = "8,12,32,24,1,4,0,0\n2,2,9,9,1,11,0,1"
+    found = scan(tree(tmp_path, {"images/0.jpg": None, "annotations/0.txt": rows}))
+    [sample] = found.samples
+    assert sample.annotations[0].value.classes == ("car",)
+    assert "regions to ignore" in found.said("counted warning")
+
+
 CAT = "кошка"
 IN_WINDOWS_1251 = {
     "labels.csv": {"0.jpg": None, "labels.csv": f"path,label\n0.jpg,{CAT}"},

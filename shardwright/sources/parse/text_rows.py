@@ -14,20 +14,10 @@ _KITTI_NUMBERS = 14
 _KITTI_IGNORED = "DontCare"
 
 VISDRONE_CLASSES = (
-    *(
-        "pedestrian",
-        "people",
-        "bicycle",
-        "car",
-        "van",
-        "truck",
-        "tricycle",
-        "awning-tricycle",
-        "bus",
-        "motor",
-    ),
+    *("pedestrian", "people", "bicycle", "car", "van"),
+    *("truck", "tricycle", "awning-tricycle", "bus", "motor"),
 )
-"""From category 1 on. The next is "others", which the benchmark does not score."""
+"""From category 1 on. The benchmark scores neither 0, an ignored region, nor 11, which is "others"."""
 
 RowReader = Callable[[str], ObjectRow | None]
 """Gives None for a line that is no object, and a row with no name for a region to ignore.
@@ -90,7 +80,7 @@ def visdrone_row(line: str) -> ObjectRow:
     if len(numbers) != 8 or not all(map(float.is_integer, numbers)):
         raise ValueError(f"{shorten(line)!r} is not eight whole numbers with commas between them")
     left, top, width, height, score, category, truncation, occlusion = map(int, numbers)
-    names = (None, *VISDRONE_CLASSES, "others")
+    names = (None, *VISDRONE_CLASSES, None)
     if score not in (0, 1) or not 0 <= category < len(names) or max(truncation, occlusion) > 2:
         raise ValueError(
             f"{shorten(line)!r} does not end in a score of 0 or 1, a category up to 11, and two grades"
