@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import posixpath
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,9 +27,10 @@ from shardwright.sources.accounting import leading_samples
 from shardwright.sources.containers.source import take_companion
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.listing import OUTSIDE, Tree
-from shardwright.sources.files.pairs import Matching, TreeFile, match_files, sort_files, tree_file
+from shardwright.sources.files.pairs import Matching, match_files
 from shardwright.sources.files.second_images import stem_of_a_pair
 from shardwright.sources.files.survey import Survey
+from shardwright.sources.files.tree_files import TreeFile, sort_files, tree_file
 from shardwright.sources.plan import Fact, Found, Plan
 from shardwright.sources.request import Request, pair_column
 from shardwright.storage import Blob
@@ -94,23 +96,20 @@ def with_pairs_inside(request: Request) -> Request:
 
 def with_partners(plan: Plan, survey: Survey) -> Plan:
     """The plan, whose samples get their partners. The first few settle the form of each pair."""
-    with leading_samples(plan) as first:
-        return _with_partners_like(sorted(first, key=lambda sample: sample.source), plan, survey)
-
-
-def _with_partners_like(first: Sequence[Sample], plan: Plan, survey: Survey) -> Plan:
     notes: list[Fact | Note] = []
     pairs = []
-    for name, where in survey.request.pair:
-        if any(partner.name == name for one in first for partner in dict(one.annotations).get(Pairs, ())):
-            raise UsageError(f"SOURCE has the pair {name!r} already. Leave out --pair {name}=...")
-        place: _InColumn | _InFiles = _InColumn(name, where)
-        if all(isinstance(place.find(sample), str) for sample in first):
-            place = _InFiles(name, where, survey.request, survey.tree.root, os.urandom(8))
-            notes += _notes_on_files(place)
-        form = _form_of(name, [found for found in map(place.find, first) if not isinstance(found, str)])
-        notes.append(Fact("pairs", f"{name} from {printable(storage.name(where))}: {form}"))
-        pairs.append((form, place))
+    with leading_samples(plan) as first:
+        first.sort(key=lambda sample: sample.source)
+        for name, where in survey.request.pair:
+            if any(own.name == name for one in first for own in dict(one.annotations).get(Pairs, ())):
+                raise UsageError(f"SOURCE has the pair {name!r} already. Leave out --pair {name}=...")
+            place: _InColumn | _InFiles = _InColumn(name, where)
+            if all(isinstance(place.find(sample), str) for sample in first):
+                place = _InFiles(name, where, survey.request, survey.tree.root, os.urandom(8))
+                notes += _notes_on_files(place)
+            form = _form_of(name, [one for one in map(place.find, first) if not isinstance(one, str)])
+            notes.append(Fact("pairs", f"{name} from {printable(storage.name(where))}: {form}"))
+            pairs.append((form, place))
     return dataclasses.replace(
         plan, notes=[*plan.notes, *notes], checks=(*plan.checks, functools.partial(_paired, pairs))
     )
@@ -170,11 +169,8 @@ def _notes_on_files(place: _InFiles) -> list[Note]:
         if spare:
             problem = f"no file there, such as {spare[0]}, has an image's stem and folders. Name them alike"
         raise UsageError(f"--pair {place.name}={where}: {problem}.")
-    if not spare:
-        return []
-    return [
-        warning(f"{plural(len(spare), 'file')} of the pair {place.name} had no image, such as {spare[0]}")
-    ]
+    text = f"{plural(len(spare), 'file')} of the pair {place.name} had no image"
+    return [warning(f"{text}, such as {spare[0]}")] if spare else []
 
 
 @functools.lru_cache(maxsize=8)
@@ -195,7 +191,7 @@ def _matched(place: _InFiles) -> tuple[Tree, Matching]:
 
 
 def _files_in(place: _InFiles) -> Iterator[TreeFile]:
-    """In a folder, each is named without that folder, so that it lies where its image does."""
+    """In a folder, each is matched without that folder, as if it lay where its image does."""
     where, request = place.where, place.request
     is_outside = where.startswith("/") or storage.is_url(where)
     entry = storage.stat(where) if is_outside else None
@@ -212,4 +208,5 @@ def _files_in(place: _InFiles) -> Iterator[TreeFile]:
             elif is_ending(where):
                 yield from [file] if name.endswith(where) else ()
             elif found := folder.search(file.name):
-                yield file._replace(name=file.name[: found.start()] + splits + file.name[found.end() :])
+                moved = file.name[: found.start()] + splits + file.name[found.end() :]
+                yield file._replace(as_if_in=posixpath.dirname(moved))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shardwright.errors import DataError
 from shardwright.recipe.declare import Option
 from shardwright.recipe.options import NO_MASKS as NO_MASKS
 from shardwright.recipe.options import SOURCE_OPTIONS, SourceOptions
@@ -88,6 +89,16 @@ def build_command(request: Request, **changes: Any) -> str:
         if (value := getattr(changed, name)) != option.default:
             words += _flag_words(option, value)
     return printable(shlex.join(words))
+
+
+def command_adding(request: Request, option: str, *values: Any, **changes: Any) -> str:
+    """`build_command`, with further values for an option that may be repeated, such as `ignore`."""
+    return build_command(request, **{option: (*(getattr(request, option) or ()), *values)}, **changes)
+
+
+def in_doubt(request: Request, cause: str, commands: Mapping[str, str]) -> DataError:
+    """The refusal of a SOURCE that has several readings. `commands` are as for `choices`."""
+    return DataError(f"in {printable(request.path)}, {cause}.{choices(commands)}")
 
 
 def choices(commands: Mapping[str, str]) -> str:

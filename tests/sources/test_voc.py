@@ -41,7 +41,7 @@ def splits_of(found):
 
 def boxes_in(text):
     data = text if isinstance(text, bytes) else text.encode()
-    return [list(box) for box in VocFormat().parse(data, "a.xml").boxes]
+    return [list(box) for box in VocFormat().parse(data, "a.xml")[0].boxes]
 
 
 @pytest.mark.parametrize(

@@ -278,7 +278,7 @@ def test_fuzzed_rows_are_read_or_rejected():
         data = mutated(rows, rng, [b" ", b"\n", b"-", b"1e999", b"nan", b"\0", b"7", b" inf "])
         YoloFormat().recognises(data)
         try:
-            assert np.isfinite(YoloFormat(keypoints=KeypointShape(1, 3)).parse(data, "a.txt").boxes).all()
+            assert np.isfinite(YoloFormat(keypoints=KeypointShape(1, 3)).parse(data, "a.txt")[0].boxes).all()
             outcomes.add("read")
         except BadAnnotation as error:
             assert str(error).startswith("a.txt")

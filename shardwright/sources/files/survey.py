@@ -54,6 +54,10 @@ class SeenFolder(NamedTuple):
     def folder(self) -> Folder:
         return self.listing.folder
 
+    @property
+    def images(self) -> list[str]:
+        return [self.folder.path_of(item.image) for item in self.bundles]
+
 
 class Survey:
     """SOURCE, as every kind's `probe` is shown it. Raises UsageError if there is none."""
@@ -116,6 +120,14 @@ class Survey:
     def name_of(self, path: str) -> str:
         """What messages call a file."""
         return printable(self.tree.relative(path) or storage.name(path))
+
+    @property
+    def listings(self) -> list[Listing]:
+        return [seen.listing for seen in self.seen]
+
+    def images(self) -> list[str]:
+        """The paths of the images seen."""
+        return [path for seen in self.seen for path in seen.images]
 
     def image_folders(self) -> list[str]:
         """The folders seen to hold images. The root is ""."""

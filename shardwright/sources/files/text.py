@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import io
 import json
+import re
 from collections.abc import Generator, Iterator
 from typing import BinaryIO, NamedTuple, cast
 
@@ -11,6 +12,8 @@ from shardwright import storage
 from shardwright.errors import DataError
 from shardwright.limits import MAX_ROW_BYTES
 from shardwright.text import printable, trim
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 class NotText(DataError):
@@ -41,6 +44,13 @@ def decode(data: bytes, encoding: str, name: str) -> str:
 def decode_loosely(data: bytes) -> str:
     """For text that is only looked at, or holds only numbers. What is no text becomes U+FFFD."""
     return data.decode(_encoding_of(data, "utf-8"), "replace").rstrip("\x1a")
+
+
+def numbered_lines(data: bytes) -> Iterator[tuple[int, str]]:
+    """The lines of `decode_loosely` that are not blank, trimmed, each after its number."""
+    for number, line in enumerate(_LINE_END.split(decode_loosely(data)), 1):
+        if line := line.strip("\ufeff").strip():
+            yield number, line
 
 
 class TextFile(NamedTuple):

@@ -3,7 +3,7 @@
 from shardwright.dataset.sample import warning
 from shardwright.sources.files.second_images import refuse_shared_masks
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.paired import evidence
+from shardwright.sources.paired import doubts
 from shardwright.sources.paired.mask_meaning import open_masks
 from shardwright.sources.paired.mask_search import MaskEvidence, find_masks
 from shardwright.sources.paired.source import PairedKind
@@ -20,18 +20,18 @@ class Masks(PairedKind):
 
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
-        if not evidence.may_claim(survey.request, cls.name) or not (masks := survey.once(find_masks)):
+        if not doubts.may_claim(survey.request, cls.name) or not (masks := survey.once(find_masks)):
             return None
         return Claim(Rank.MASK_FILES, f"{printable(masks.example.name)} is named as an image's mask", masks)
 
     @classmethod
     def plan(cls, survey: Survey, claim: Claim) -> Plan:
         found: MaskEvidence = claim.findings
-        evidence.refuse_labelled_lists(survey, {"build the masks": cls.name})
-        refuse_shared_masks(found.doubted, len(found.pairs), survey.request)
+        doubts.refuse_labelled_lists(survey, {"build the masks": cls.name})
+        matching = found.seen.matching
+        refuse_shared_masks(matching.doubts, len(matching.files), survey.request)
         masks = open_masks(survey, found)
-        command = evidence.labels_in_paths(survey, found.pairs, cls.name)
-        notes = (
-            [warning("The images' paths were not taken for labels." + choices(command))] if command else []
-        )
+        notes = []
+        if command := doubts.labels_in_paths(survey, matching.files, cls.name):
+            notes.append(warning("The images' paths were not taken for labels." + choices(command)))
         return cls.plan_as("images with class masks", survey, masks=masks, notes=notes)

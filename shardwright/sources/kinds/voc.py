@@ -4,27 +4,26 @@ import contextlib
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree.ElementTree import Element
 
+from shardwright.dataset.sample import Note
 from shardwright.errors import BadAnnotation
 from shardwright.features.spatial.frames import stated_size
 from shardwright.features.spatial.mask_classes import MaskReading
-from shardwright.features.spatial.mask_pixels import decode_mask, distinct_values
+from shardwright.features.spatial.mask_pixels import distinct_values
 from shardwright.features.spatial.packed import PackedObjects
 from shardwright.features.spatial.rows import ObjectRow, pack_objects
 from shardwright.features.spatial.spool import AnnotationSpool
-from shardwright.geometry import SizeWH
-from shardwright.images.recipe import BadImage
 from shardwright.sources.fields.boxes import turned_corners
 from shardwright.sources.files import locate, names
-from shardwright.sources.files.pairs import TreeFile
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.paired import evidence
-from shardwright.sources.paired.evidence import ObjectEvidence, ObjectFormat, read_small_files
+from shardwright.sources.files.tree_files import TreeFile, read_small_files
+from shardwright.sources.paired import doubts
 from shardwright.sources.paired.mask_files import role_folder
 from shardwright.sources.paired.mask_meaning import open_masks
-from shardwright.sources.paired.mask_search import VOC_MASKS, MaskEvidence, find_masks
+from shardwright.sources.paired.mask_search import VOC_MASKS, MaskEvidence, decoded, find_masks
+from shardwright.sources.paired.object_files import ObjectFormat, study_objects
 from shardwright.sources.paired.source import PairedKind
 from shardwright.sources.parse.markup import line_of, load_xml
 from shardwright.sources.plan import Claim, Fact, Plan, Rank
@@ -54,16 +53,16 @@ class VocFormat(ObjectFormat):
     encoding: str = "utf-8"
 
     def recognises(self, data: bytes) -> bool:
-        return looks_like_voc(data)
+        head = data[: 1 << 16].replace(b"\0", b"")  # Without its zero bytes, a tag reads the same in UTF-16.
+        return bool(_ROOT.search(head[:1000]) and _USUAL_TAG.search(head))
 
-    def parse(self, data: bytes, name: str, spool: AnnotationSpool | None = None) -> PackedObjects:
-        content = parse_voc(data, self.encoding, name)
-        return pack_objects(content.rows, name, stated_wh=content.stated_wh, spool=spool)
-
-
-class VocFindings(NamedTuple):
-    boxes: ObjectEvidence | None
-    masks: MaskEvidence | None
+    def parse(
+        self, data: bytes, name: str, spool: AnnotationSpool | None = None
+    ) -> tuple[PackedObjects, list[Note]]:
+        root = load_xml(data, self.encoding, name)
+        rows = _rows(root, name)
+        width, height = (root.findtext(f"size/{side}", "").strip() for side in ("width", "height"))
+        return pack_objects(rows, name, stated_wh=stated_size(width, height, name), spool=spool), []
 
 
 class Voc(PairedKind):
@@ -75,35 +74,33 @@ class Voc(PairedKind):
     @classmethod
     def probe(cls, survey: Survey) -> Claim | None:
         request = survey.request
-        boxes = evidence.study_objects(survey, VocFormat())
+        boxes = study_objects(survey, VocFormat())
         has_voc_folders = boxes is not None and _is_in_voc_folders(survey, boxes.files[0])
         if boxes and not (boxes.is_convincing or has_voc_folders or request.kind == cls.name):
             boxes = None
         has_voc_masks = any(VOC_MASKS in path for path in survey.image_folders())
-        if not (boxes or has_voc_masks) or not evidence.may_claim(request, cls.name):
+        if not (boxes or has_voc_masks) or not doubts.may_claim(request, cls.name):
             return None
-        findings = VocFindings(boxes, survey.once(find_masks))
-        if boxes is None:
-            if findings.masks is None or not role_folder(findings.masks.example).startswith(VOC_MASKS):
-                return None
-            return Claim(
-                Rank.PAIRED_FILES, f"{printable(findings.masks.example.folder)}/ holds masks", findings
-            )
-        reason = f"files such as {printable(boxes.files[0].name)} hold VOC's XML"
-        return Claim(Rank.TELLTALE if has_voc_folders else Rank.PAIRED_FILES, reason, findings)
+        masks = survey.once(find_masks)
+        if boxes:
+            reason = f"files such as {boxes.example} hold VOC's XML"
+            return Claim(Rank.TELLTALE if has_voc_folders else Rank.PAIRED_FILES, reason, boxes)
+        if masks and role_folder(masks.example).startswith(VOC_MASKS):
+            return Claim(Rank.PAIRED_FILES, f"{printable(masks.example.folder)}/ holds masks")
+        return None
 
     @classmethod
     def plan(cls, survey: Survey, claim: Claim) -> Plan:
-        boxes, found = claim.findings
+        boxes, found = claim.findings, survey.once(find_masks)
         if boxes:
-            evidence.refuse_objects_in_class_folders(survey, boxes, cls.name)
+            doubts.refuse_objects_in_class_folders(survey, boxes, cls.name)
         if claim.rank is not Rank.TELLTALE:
             readings = {"build the masks": "masks"} if found else {}
             if boxes:
                 readings["build the boxes, with any masks"] = cls.name
-            evidence.refuse_labelled_lists(survey, readings)
+            doubts.refuse_labelled_lists(survey, readings)
         masks = open_masks(survey, found, _challenge_classes(survey, found)) if found else None
-        facts = [Fact("labels", f"files such as {printable(boxes.files[0].name)}")] if boxes else []
+        facts = [Fact("labels", f"files such as {boxes.example}")] if boxes else []
         object_format = VocFormat(survey.request.encoding) if boxes else None
         return cls.plan_as("Pascal VOC", survey, object_format, masks, notes=facts, unannotated=SKIP)
 
@@ -118,37 +115,25 @@ def _is_in_voc_folders(survey: Survey, file: TreeFile) -> bool:
 def _challenge_classes(survey: Survey, masks: MaskEvidence) -> MaskReading | None:
     """The challenge's names, if those that the sampled masks would then have are in their XML files."""
     agree = []
-    for name, data in masks.sampled.items():
+    for name, mask in decoded(masks.sampled):
         above, _, inner = f"/{name}".rpartition(f"/{VOC_MASKS}")
         path = f"{above}/Annotations/{names.stem(inner.partition('/')[2])}.xml".lstrip("/")
         [located] = locate.first_found([[survey.tree.path(path)]])
-        with contextlib.suppress(BadImage, BadAnnotation):
-            values = set(distinct_values(decode_mask(data).values)) - {0, 255}
-            for xml in read_small_files([TreeFile(path, located)] if located and values else []):
-                boxed = (
-                    {row.name for row in parse_voc(xml, survey.request.encoding, path).rows}
+        values = set(distinct_values(mask.values)) - {0, 255}
+        for xml in read_small_files([TreeFile(path, located)] if located and values else []):
+            with contextlib.suppress(BadAnnotation):
+                rows = (
+                    _rows(load_xml(xml, survey.request.encoding, path), path)
                     if isinstance(xml, bytes)
-                    else ()
+                    else []
                 )
-                agree.append(
-                    values <= {value for value, each in enumerate(_CHALLENGE_CLASSES) if each in boxed}
-                )
+                boxed = {row.name for row in rows}
+                agree.append(values <= {at for at, each in enumerate(_CHALLENGE_CLASSES) if each in boxed})
     return MaskReading.of_values(dict(enumerate(_CHALLENGE_CLASSES))) if agree and all(agree) else None
 
 
-class VocContent(NamedTuple):
-    rows: list[ObjectRow]
-    stated_wh: SizeWH | None
-
-
-def looks_like_voc(data: bytes) -> bool:
-    head = data[: 1 << 16].replace(b"\0", b"")  # Without its zero bytes, a tag reads the same in UTF-16.
-    return bool(_ROOT.search(head[:1000]) and _USUAL_TAG.search(head))
-
-
-def parse_voc(data: bytes, encoding: str, name: str) -> VocContent:
+def _rows(root: Element, name: str) -> list[ObjectRow]:
     """Raises `BadAnnotation`."""
-    root = load_xml(data, encoding, name)
     if root.tag != "annotation":
         raise BadAnnotation(f"{name} starts with <{shorten(root.tag)}>, where VOC has <annotation>")
     elements = root.findall("object") + root.findall("objects/object")
@@ -162,8 +147,7 @@ def parse_voc(data: bytes, encoding: str, name: str) -> VocContent:
             rows.append(_with_rotation(row, element))
         except ValueError as error:
             raise BadAnnotation(f"{name}, line {line_of(element)}: {error}") from error
-    width, height = (root.findtext(f"size/{side}", "").strip() for side in ("width", "height"))
-    return VocContent(rows, stated_size(width, height, name))
+    return rows
 
 
 def _row(element: Element) -> ObjectRow:

@@ -2,16 +2,16 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from shardwright.dataset.sample import Note
 from shardwright.errors import DataError
 from shardwright.features.objects import Objects
 from shardwright.features.spatial.rows import ObjectRow
 from shardwright.sources.files.survey import SourceForm, Survey
-from shardwright.sources.paired import evidence, yolo_config
-from shardwright.sources.paired.evidence import ObjectEvidence, refuse_objects_in_class_folders
-from shardwright.sources.paired.row_format import RowFormat
+from shardwright.sources.files.tree_files import seen_files
+from shardwright.sources.paired import doubts, yolo_config
+from shardwright.sources.paired.object_files import RowFormat, study_objects
 from shardwright.sources.paired.source import PairedKind
 from shardwright.sources.paired.splits import SplitPart
 from shardwright.sources.paired.yolo_config import YoloConfig
@@ -20,6 +20,9 @@ from shardwright.sources.parse.yolo_rows import KeypointShape, YoloClasses
 from shardwright.sources.plan import Claim, Fact, Plan, Rank
 from shardwright.sources.request import BACKGROUND, build_command, choices
 from shardwright.text import printable
+
+_NUMBERED = Fact("classes", "no data.yaml or classes.txt names them, so each is named by its number")
+_ROTATED = Fact("labels", "each row has four corners, and is a rotated box as well as a polygon")
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,6 @@ class YoloFormat(RowFormat):
         return yolo_rows.looks_like_yolo(data)
 
 
-class YoloFindings(NamedTuple):
-    survey: Survey  # Of the folder, also where SOURCE is the YAML file in it.
-    labels: ObjectEvidence
-    configs: list[YoloConfig]
-
-
 class Yolo(PairedKind):
     name = "yolo"
     looks_for = "YOLO labels"
@@ -58,76 +55,58 @@ class Yolo(PairedKind):
         if survey.form is SourceForm.FILE and yolo_config.is_yaml(request.path):
             [named_yaml] = survey.named_files
             survey = Survey(dataclasses.replace(request, path=survey.tree.root, given_path=request.path))
-        labels = evidence.study_objects(survey, YoloFormat())
-        if labels is None or not evidence.may_claim(request, cls.name):
+        labels = study_objects(survey, YoloFormat())
+        if labels is None or not doubts.may_claim(request, cls.name):
             return None
         is_plain = labels.is_convincing or request.kind == cls.name or named_yaml
-        if not is_plain and labels.lie_beside_images:  # These may be captions.
+        # Text beside images may be captions, whatever a data.yaml says.
+        if not is_plain and (labels.lie_beside_images or not _has_data_yaml(survey)):
             return None
 
-        others = evidence.seen_files(survey).others
-        if named_yaml:
-            others = [file for file in others if file.name == named_yaml]
-        configs = yolo_config.find_configs(survey, others) if is_plain or _has_data_yaml(survey) else []
-        findings = YoloFindings(survey, labels, configs)
+        others = [file for file in survey.once(seen_files).others if named_yaml in (None, file.name)]
+        configs = yolo_config.find_configs(survey, others)
+        findings = survey, labels, configs  # The survey is the folder's, also where SOURCE is its YAML file.
         if configs:
             return Claim(Rank.METADATA, f"{printable(configs[0].file.name)} describes YOLO labels", findings)
-        if not is_plain:
-            return None
-        reason = f"text files such as {printable(labels.files[0].name)} hold YOLO's rows"
-        if not labels.lie_beside_images:
-            return Claim(Rank.TELLTALE, reason, findings)
-        return Claim(Rank.PAIRED_FILES, reason, findings)
+        rank = Rank.PAIRED_FILES if labels.lie_beside_images else Rank.TELLTALE
+        reason = f"text files such as {labels.example} hold YOLO's rows"
+        return Claim(rank, reason, findings) if is_plain else None
 
     @classmethod
     def plan(cls, survey: Survey, claim: Claim) -> Plan:
-        survey, rows, configs = claim.findings
+        survey, labels, configs = claim.findings
         config = configs[0] if configs else None
-        others = evidence.seen_files(survey).others
-        classes = config.classes if config and config.classes else yolo_config.listed_classes(others, survey)
+        lists = [file for file in survey.once(seen_files).others if yolo_config.is_class_list(file.name)]
+        classes = config.classes if config and config.classes else yolo_config.listed_classes(lists, survey)
         if not config and not classes:
-            refuse_objects_in_class_folders(survey, rows, cls.name)
-        class_lists = [file for file in others if yolo_config.is_class_list(file.name)]
-        notes: list[Fact | Note] = [Fact("labels", f"files such as {printable(rows.files[0].name)}")]
-        for file in (*(each.file for each in configs), *class_lists):
+            doubts.refuse_objects_in_class_folders(survey, labels, cls.name)
+        notes: list[Fact | Note] = [Fact("labels", f"files such as {labels.example}")]
+        for file in (*(each.file for each in configs), *lists):
             is_used = classes and printable(file.name) == classes.named_in
             notes.append(Fact("classes" if is_used else "settings", printable(file.name), file.name))
         if not classes:
-            notes.append(
-                Fact("classes", "no data.yaml or classes.txt names them, so each is named by its number")
-            )
+            notes.append(_NUMBERED)
 
+        rows = [row for data in labels.recognised.values() for row in yolo_rows.numeric_rows(data)]
         keypoints = config.keypoints if config else None
-        if keypoints is None and (keypoints := yolo_rows.guess_keypoints(rows.recognised.values())):
-            notes.append(
-                Fact(
-                    "labels",
-                    f"no data.yaml has kpt_shape, and the rows hold {keypoints.num_keypoints} keypoints",
-                )
+        if keypoints is None and (keypoints := yolo_rows.guess_keypoints(rows)):
+            text = f"no data.yaml has kpt_shape, and the rows hold {keypoints.num_keypoints} keypoints"
+            notes.append(Fact("labels", text))
+        if not (keypoints or config or survey.request.kind) and yolo_rows.may_be_points_in_boxes(rows):
+            raise DataError(
+                f"the rows of files such as {labels.example} may be polygons, or boxes with keypoints. For "
+                "keypoints, add a data.yaml with `names` and `kpt_shape`."
+                + choices({"read polygons": build_command(survey.request, kind=cls.name)})
             )
-        if not (keypoints or config or survey.request.kind):
-            _refuse_points_in_boxes(survey, rows)
+        if has_corners := not keypoints and yolo_rows.are_rotated_boxes(rows):
+            notes.append(_ROTATED)
 
         found = [item for each in configs for item in yolo_config.split_parts(each, survey.tree)]
         notes += [item for item in found if isinstance(item, Note)]
         parts = [item for item in found if isinstance(item, SplitPart)]
-        if has_corners := not keypoints and yolo_rows.are_rotated_boxes(rows.recognised.values()):
-            notes.append(
-                Fact("labels", "each row has four corners, and is a rotated box as well as a polygon")
-            )
         object_format = YoloFormat(classes, keypoints, has_corners)
         plan = cls.plan_as("YOLO", survey, object_format, None, parts, notes, unannotated=BACKGROUND)
         return dataclasses.replace(plan, feature_settings={Objects.name: _settings(classes, config)})
-
-
-def _refuse_points_in_boxes(survey: Survey, rows: ObjectEvidence) -> None:
-    if yolo_rows.may_be_points_in_boxes(rows.recognised.values()):
-        command = build_command(survey.request, kind=Yolo.name)
-        raise DataError(
-            f"the rows of files such as {printable(min(rows.recognised))} may be polygons, or boxes with "
-            "keypoints. For keypoints, add a data.yaml with `names` and "
-            f"`kpt_shape`.{choices({'read polygons': command})}"
-        )
 
 
 def _has_data_yaml(survey: Survey) -> bool:

@@ -2,11 +2,9 @@
 
 import functools
 import io
-import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from PIL import Image, ImageChops
@@ -14,16 +12,8 @@ from PIL import Image, ImageChops
 from shardwright.errors import BadAnnotation
 from shardwright.sources.files import names
 from shardwright.sources.files.listing import Listing, Tree
-from shardwright.sources.files.pairs import (
-    Matching,
-    TreeFile,
-    TreeFiles,
-    is_under,
-    match_files,
-    paired_role,
-    plain_folders,
-    sort_files,
-)
+from shardwright.sources.files.pairs import Matching, match_files, plain_folders
+from shardwright.sources.files.tree_files import TreeFile, TreeFiles, is_under, paired_role, sort_files
 
 _MASK_SUFFIX = re.compile(r"(?<=.)[ _.-](masks?|seg|segmentation)(_[0-9])?$", re.IGNORECASE)
 # As in `ISIC_1_segmentation`, `0001TP_L`, `17_sat`, `mask_17` and `ulm_1_gtFine_labelIds`.
@@ -33,47 +23,95 @@ _ROLE_IN_A_STEM = re.compile(
     r"|(?<=.)_(leftimg8bit|gt(fine|coarse)_label(train)?ids)$",
     re.IGNORECASE,
 )
-_NO_CLASS_MASK = re.compile(
-    r"_gt(Fine|Coarse)_(?!label(Train)?Ids)\w+\.png$"
-)  # Cityscapes has several of an image.
-
-
+# Cityscapes has several pictures of an image.
+_NO_CLASS_MASK = re.compile(r"_gt(Fine|Coarse)_(?!label(Train)?Ids)\w+\.png$")
+# Without it, `21_training` and `21_manual1` are both `21`.
+_AFTER_AN_ID = re.compile(r"(?<=[0-9])[a-z]?_\w*[a-z]\w*$")
 _FURTHER_PART = re.compile(r"(?P<first>.+[ _.-]mask)_[0-9](?P<ending>\.\w+)", re.IGNORECASE)
 
 
-class DividedPictures(NamedTuple):
+class MaskPairs(NamedTuple):
     images: list[TreeFile]
     masks: list[TreeFile]
+    matching: Matching
+    further_parts: dict[str, list[TreeFile]]  # Such as `x_mask_1.png`, by the name of `x_mask.png`.
 
 
-class MaskFinder:
-    def divide(self, files: TreeFiles) -> DividedPictures:
-        raise NotImplementedError
-
-    def match(self, pictures: DividedPictures) -> Matching:
-        return match_files(pictures.images, pictures.masks, stem_rule=shared_stem)
+MaskFinder = Callable[[TreeFiles], MaskPairs]
+"""One of the four functions below, with all its arguments but the last."""
 
 
-def shared_stem(stem: str) -> str:
-    """A stem without the word that tells an image from its mask."""
-    return _ROLE_IN_A_STEM.sub("", stem)
+def in_usual_folders(passed_over: Collection[str], files: TreeFiles) -> MaskPairs:
+    """In `masks/`, `labels/`, `SegmentationClass/` and the like, but for the folders of some names."""
+    masks = [file for file in files.annotation_images if role_folder(file) not in passed_over]
+    return pair_masks(files.images, masks)
 
 
-def leading_id(stem: str) -> str:
-    """`21` of `21_training` and of `21_manual1`, for masks whose names share no more with their images'."""
-    return re.sub(r"(?<=[0-9])[a-z]?_\w*[a-z]\w*$", "", stem)
+def beside_images(takes_plain_stems: bool, files: TreeFiles) -> MaskPairs:
+    """`1_mask.png` beside `1.jpg`, and with `takes_plain_stems` also `1.png`."""
+    photos = {names.stem(file.name) for file in files.images if not file.located.is_lossless}
+    images: list[TreeFile] = []
+    masks: list[TreeFile] = []
+    for file in files.images:
+        is_twin = takes_plain_stems and file.located.is_lossless and names.stem(file.name) in photos
+        (masks if is_twin or _MASK_SUFFIX.search(file.stem) else images).append(file)
+    return pair_masks(images, masks)
 
 
-def take_further_parts(pictures: DividedPictures) -> dict[str, list[TreeFile]]:
-    """Takes out each `x_mask_1.png` that goes on from an `x_mask.png`, and gives them by that one's name."""
-    present = {mask.name for mask in pictures.masks}
-    further = defaultdict(list)
-    for mask in pictures.masks:
-        if (found := _FURTHER_PART.fullmatch(mask.name)) and found["first"] + found["ending"] in present:
-            further[found["first"] + found["ending"]].append(mask)
-    taken = {mask.name for parts in further.values() for mask in parts}
-    pictures.masks[:] = [mask for mask in pictures.masks if mask.name not in taken]
-    return further
+def in_named_folders(ending: str, files: TreeFiles) -> MaskPairs:
+    """In each folder of SOURCE whose path ends so."""
+    images = [file for file in files.images if f"/{ending}/" not in f"/{file.name}"]
+    masks = [file for file in (*files.images, *files.annotation_images) if f"/{ending}/" in f"/{file.name}"]
+    return pair_as_if_in_masks(images, sorted(masks), ending)
+
+
+def in_one_folder(
+    name: str, tree: Tree, is_outside: bool, listings: Sequence[Listing] | None, files: TreeFiles
+) -> MaskPairs:
+    """In a folder that is listed by itself: all of `tree`, or else some `listings` of it."""
+    own = sort_files(tree, tree.all_listings() if listings is None else listings, {})
+    masks = [
+        TreeFile(f"{name}/{file.name}", file.located, is_outside or file.is_outside)
+        for file in sorted([*own.images, *own.annotation_images])
+    ]
+    images = [file for file in files.images if is_outside or not is_under(file.folder, name)]
+    return pair_as_if_in_masks(images, masks, name)
+
+
+def pair_as_if_in_masks(images: list[TreeFile], masks: list[TreeFile], ending: str) -> MaskPairs:
+    """A folder that a flag names may have any name, and its masks may share only an id with their images."""
+    folders_of_images = {step for image in images for step in plain_folders(image.folder)}
+    moved = []
+    for mask in masks:
+        above, _, inside = f"/{mask.folder}/".partition(f"/{ending}/")
+        shared = [step for step in plain_folders(f"{above}/{ending}") if step in folders_of_images]
+        moved.append(mask._replace(as_if_in="/".join([*shared, "masks", inside]).rstrip("/")))
+    pairs = pair_masks(images, moved)
+    return pairs if pairs.matching.annotated else pair_masks(images, moved, _AFTER_AN_ID)
+
+
+def pair_masks(
+    images: list[TreeFile], pictures: list[TreeFile], unshared: re.Pattern[str] = _ROLE_IN_A_STEM
+) -> MaskPairs:
+    """`unshared` is the part of a stem that tells an image from its mask."""
+    present = {picture.name for picture in pictures}
+    masks = []
+    further_parts = defaultdict(list)
+    for picture in pictures:
+        found = _FURTHER_PART.fullmatch(picture.name)
+        if found and (first := found["first"] + found["ending"]) in present:
+            further_parts[first].append(picture)
+        elif not _NO_CLASS_MASK.search(picture.name):
+            masks.append(picture)
+    matching = (
+        match_files(images, masks, stem_rule=functools.partial(unshared.sub, "")) if masks else Matching()
+    )
+    return MaskPairs(images, masks, matching, further_parts)
+
+
+def role_folder(file: TreeFile) -> str:
+    """The name of the folder that says what a file is, such as `masks` for `masks/train/1.png`."""
+    return next(filter(paired_role, reversed(file.folder.split("/"))), "")
 
 
 def merged(contents: Sequence[bytes], name: str) -> bytes:
@@ -88,96 +126,3 @@ def merged(contents: Sequence[bytes], name: str) -> bytes:
     buffer = io.BytesIO()
     whole.save(buffer, "PNG")
     return buffer.getvalue()
-
-
-def role_folder(file: TreeFile) -> str:
-    """The name of the folder that says what a file is, such as `masks` for `masks/train/1.png`."""
-    return next(filter(paired_role, reversed(file.folder.split("/"))), "")
-
-
-@dataclass(frozen=True)
-class MasksInUsualFolders(MaskFinder):
-    """In `masks/`, `labels/`, `SegmentationClass/` and the like."""
-
-    passed_over: frozenset[str] = frozenset()  # Names of folders.
-
-    def divide(self, files: TreeFiles) -> DividedPictures:
-        masks = [file for file in files.annotation_images if role_folder(file) not in self.passed_over]
-        return DividedPictures(files.images, _class_masks(masks))
-
-
-@dataclass(frozen=True)
-class MasksBesideImages(MaskFinder):
-    """`1_mask.png` beside `1.jpg`."""
-
-    takes_plain_stems: bool = False  # Whether `1.png` beside `1.jpg` is a mask too.
-
-    def divide(self, files: TreeFiles) -> DividedPictures:
-        photos = {names.stem(file.name) for file in files.images if not file.located.is_lossless}
-        pictures = DividedPictures([], [])
-        for file in files.images:
-            stem = names.stem(file.name)
-            is_twin = self.takes_plain_stems and file.located.is_lossless and stem in photos
-            is_mask = is_twin or _MASK_SUFFIX.search(posixpath.basename(stem))
-            (pictures.masks if is_mask else pictures.images).append(file)
-        return pictures
-
-
-@dataclass(frozen=True)
-class MasksInNamedFolders(MaskFinder):
-    """In each folder of SOURCE whose path ends as `--masks` says."""
-
-    ending: str
-
-    def divide(self, files: TreeFiles) -> DividedPictures:
-        images = [file for file in files.images if self.folder_of(file) is None]
-        masks = [file for file in (*files.images, *files.annotation_images) if self.folder_of(file)]
-        return DividedPictures(images, _class_masks(sorted(masks)))
-
-    def folder_of(self, file: TreeFile) -> str | None:
-        above, found, _ = f"/{file.folder}/".partition(f"/{self.ending}/")
-        return f"{above}/{self.ending}".lstrip("/") if found else None
-
-    def match(self, pictures: DividedPictures) -> Matching:
-        """A folder may have any name, so the masks are matched as if they lay in `masks/`."""
-        folders_of_images = {step for image in pictures.images for step in plain_folders(image.folder)}
-        originals = {}
-        for mask in pictures.masks:
-            folder = self.folder_of(mask) or ""
-            shared = [step for step in plain_folders(folder) if step in folders_of_images]
-            name = "/".join([*shared, "masks"]) + mask.name.removeprefix(folder)
-            originals[mask._replace(name=name)] = mask
-        found = match_files(pictures.images, originals, stem_rule=shared_stem)
-        if not found.files and not found.doubts:
-            found = match_files(pictures.images, originals, stem_rule=leading_id)
-        return Matching(
-            {image: originals[mask] for image, mask in found.files.items()},
-            found.doubts,
-            [originals[mask] for mask in found.without_image],
-            [originals[mask] for mask in found.passed_over],
-        )
-
-
-@dataclass(frozen=True)
-class MasksInOneFolder(MasksInNamedFolders):
-    """In the folder that `--masks` gives, which is listed by itself. `ending` is its name in messages."""
-
-    tree: Tree
-    is_outside: bool
-    listings: Sequence[Listing] | None = None  # Some of its files, in place of all.
-
-    def divide(self, files: TreeFiles) -> DividedPictures:
-        own = sort_files(self.tree, self.tree.all_listings() if self.listings is None else self.listings, {})
-        masks = [
-            TreeFile(f"{self.ending}/{file.name}", file.located, self.is_outside or file.is_outside)
-            for file in sorted([*own.images, *own.annotation_images])
-        ]
-        images = [file for file in files.images if self.is_outside or not is_under(file.folder, self.ending)]
-        return DividedPictures(images, _class_masks(masks))
-
-    def folder_of(self, file: TreeFile) -> str:
-        return self.ending
-
-
-def _class_masks(files: list[TreeFile]) -> list[TreeFile]:
-    return [file for file in files if not _NO_CLASS_MASK.search(file.name)]

@@ -1,10 +1,9 @@
 """What the values of a source's masks stand for: by `--mask-classes`, a list beside them, or themselves."""
 
-import contextlib
 import csv
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from shardwright import storage
@@ -15,16 +14,15 @@ from shardwright.features.spatial.mask_classes import (
     MaskReading,
     parse_mask_classes,
 )
-from shardwright.features.spatial.mask_pixels import decode_mask, distinct_values
+from shardwright.features.spatial.mask_pixels import distinct_values
 from shardwright.features.spatial.mask_reading import BINARY, blur_fault, choose_reading
-from shardwright.images.recipe import BadImage
 from shardwright.limits import MAX_ROW_BYTES
 from shardwright.sources.files import text
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.files.text import TextFile
-from shardwright.sources.paired.evidence import read_small_files, seen_files
+from shardwright.sources.files.tree_files import read_small_files, seen_files
 from shardwright.sources.paired.mask_files import MaskFinder
-from shardwright.sources.paired.mask_search import MaskEvidence
+from shardwright.sources.paired.mask_search import MaskEvidence, decoded
 from shardwright.sources.parse import strict_json
 from shardwright.sources.parse.classes import distinct, refuse_blank_lines
 from shardwright.sources.plan import Fact
@@ -88,9 +86,8 @@ def reading_of_masks(
     except DataError as error:
         command = build_command(request, masks=NO_MASKS, mask_classes=None, kind=None)
         raise DataError(f"{error}{choices({'build without masks': command})}") from error
-    if request.mask_classes:
-        _refuse_ignored_objects(request.mask_classes, reading, sampled)
-        path = request.mask_classes
+    if path := request.mask_classes:
+        _refuse_ignored_objects(path, reading, sampled)
         return reading, [Fact("classes", survey.name_of(path), survey.tree.relative(path))]
 
     facts = []
@@ -100,18 +97,14 @@ def reading_of_masks(
             (_, background), (_, foreground) = saved.reading.names
             saved = saved._replace(reading=MaskReading.of_values({0: background, 255: foreground}))
         if misfit := _misfit(saved.reading, reading, sampled):
-            facts.append(
-                Fact("left out", f"{printable(saved.name)} was not used for the masks' classes: {misfit}")
-            )
+            reason = f"{printable(saved.name)} was not used for the masks' classes: {misfit}"
+            facts.append(Fact("left out", reason))
         else:
             fitting.append(saved)
     if fitting:
         chosen = _one_list(fitting)
         _refuse_unnamed_ground(chosen, sampled)
-        return chosen.reading, [
-            *(Fact("classes", printable(saved.name), saved.name) for saved in fitting),
-            *facts,
-        ]
+        return chosen.reading, [Fact("classes", printable(name), name) for name, _, _ in fitting] + facts
     if known and not _misfit(known, reading, sampled):
         return known, [Fact("classes", "those of the VOC challenge"), *facts]
     if not reading.names:
@@ -148,11 +141,11 @@ def _refuse_grey_levels(reading: MaskReading, sampled: Mapping[str, bytes]) -> N
 
 def _without_odd_ones(sampled: dict[str, bytes]) -> dict[str, bytes]:
     """A few blurred masks are bad samples, and say nothing of the others."""
-    sharp = {}
-    for name, data in sampled.items():
-        with contextlib.suppress(BadImage):
-            if not blur_fault(decode_mask(data), are_classes_listed=False):
-                sharp[name] = data
+    sharp = {
+        name: sampled[name]
+        for name, mask in decoded(sampled)
+        if not blur_fault(mask, are_classes_listed=False)
+    }
     return sharp if 2 * len(sharp) > len(sampled) else sampled
 
 
@@ -166,7 +159,7 @@ def _read_flagged_list(file: TextFile) -> MaskReading:
             f"{printable(path)} is past the limit of {MAX_ROW_BYTES >> 20} MiB. Give a shorter list."
         )
     content = file.read()
-    return parse_saved_list(content) or parse_mask_classes(content, printable(path))
+    return _parse_saved_list(content) or parse_mask_classes(content, printable(path))
 
 
 def _refuse_ignored_objects(path: str, listed: MaskReading, sampled: Mapping[str, bytes]) -> None:
@@ -181,14 +174,15 @@ def _refuse_ignored_objects(path: str, listed: MaskReading, sampled: Mapping[str
 
 
 def _saved_lists(survey: Survey) -> list[_SavedList]:
-    files = [file for file in seen_files(survey).others if may_list_mask_classes(file.name)]
+    others = survey.once(seen_files).others
+    files = [file for file in others if _USUAL_NAME.fullmatch(posixpath.basename(file.name))]
     files = sorted(files, key=lambda file: file.name.count("/"))[:_MOST_LISTS]
     found = []
     for file, data in zip(files, read_small_files(files, _LARGEST_LIST)):
         content = text.decode(data, survey.request.encoding, file.name) if isinstance(data, bytes) else ""
-        if reading := parse_saved_list(content):
+        if reading := _parse_saved_list(content):
             found.append(_SavedList(file.name, reading, has_values=True))
-        elif file.name.endswith(".txt") and (reading := parse_bare_names(content)):
+        elif file.name.endswith(".txt") and (reading := _parse_bare_names(content)):
             refuse_blank_lines([line.strip() for line in content.rstrip().splitlines()], file.name)
             found.append(_SavedList(file.name, reading, has_values=False))
     return [saved for saved in found if saved.reading.classes]
@@ -220,39 +214,28 @@ def _misfit(listed: MaskReading, unlisted: MaskReading, sampled: Mapping[str, by
 
 
 def _values_in(sampled: Mapping[str, bytes], reading: MaskReading) -> dict[str, set[int]]:
-    found = {}
-    for name, data in sampled.items():
-        with contextlib.suppress(BadImage):
-            mask = decode_mask(data)
-            found[name] = set(distinct_values(mask.colours() if reading.by_colour else mask.values))
-    return found
+    return {
+        name: set(distinct_values(mask.colours() if reading.by_colour else mask.values))
+        for name, mask in decoded(sampled)
+    }
 
 
-def may_list_mask_classes(path: str) -> bool:
-    return _USUAL_NAME.fullmatch(posixpath.basename(path)) is not None
-
-
-def parse_saved_list(content: str) -> MaskReading | None:
+def _parse_saved_list(content: str) -> MaskReading | None:
     """A list that gives each class's value or colour."""
-    parsers: list[Callable[[str], MaskReading | None]] = [_from_json, _from_colour_lines, _from_value_lines]
-    reading = next(filter(None, (parse(content) for parse in parsers)), None)
-    if not reading or not all(_is_a_name(name) for _, name in reading.names):
+    reading = _from_json(content) or _from_colour_lines(content) or _from_value_lines(content)
+    if not reading or not all(len(name.splitlines()) == 1 for _, name in reading.names):
         return None
     if not reading.by_colour and _NO_CLASS.fullmatch(dict(reading.names).get(255, "")):
         return MaskReading.of_values(dict(reading.names) | {255: IGNORE})
     return reading
 
 
-def parse_bare_names(content: str) -> MaskReading | None:
+def _parse_bare_names(content: str) -> MaskReading | None:
     """A name on each line, taken to be in the order of the values."""
     lines = _lines(content)
     if not lines or any(re.search(r"[,;:\t{\[]|\.\w{3,4}\b", line) for line in lines):
         return None
     return MaskReading.of_values(dict(enumerate(distinct(lines))))
-
-
-def _is_a_name(name: str) -> bool:
-    return len(name.splitlines()) == 1
 
 
 def _lines(content: str) -> list[str]:

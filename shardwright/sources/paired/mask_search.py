@@ -1,37 +1,47 @@
 """Finding a source's class masks in a survey: where `--masks` says, or where they usually lie."""
 
 import contextlib
-import dataclasses
 import glob
 import itertools
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from shardwright import storage
 from shardwright.errors import DataError, UsageError
-from shardwright.features.spatial.mask_pixels import decode_mask, distinct_values
+from shardwright.features.spatial.mask_pixels import MaskPixels, decode_mask, distinct_values
 from shardwright.features.spatial.mask_reading import blur_fault
 from shardwright.images.recipe import BadImage
 from shardwright.limits import MAX_IMAGE_BYTES
 from shardwright.sources.files import meanings
 from shardwright.sources.files.meanings import FolderRole
-from shardwright.sources.files.pairs import TreeFile, TreeFiles, paired_role
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.paired.evidence import evenly, is_asked_for, read_small_files, seen_files
+from shardwright.sources.files.tree_files import (
+    TreeFile,
+    TreeFiles,
+    evenly,
+    is_under,
+    paired_role,
+    read_small_files,
+    seen_files,
+)
+from shardwright.sources.paired.doubts import is_asked_for
 from shardwright.sources.paired.mask_files import (
-    DividedPictures,
     MaskFinder,
-    MasksBesideImages,
-    MasksInNamedFolders,
-    MasksInOneFolder,
-    MasksInUsualFolders,
+    MaskPairs,
+    beside_images,
+    in_named_folders,
+    in_one_folder,
+    in_usual_folders,
+    pair_as_if_in_masks,
+    pair_masks,
     role_folder,
-    take_further_parts,
 )
 from shardwright.sources.plan import Fact
-from shardwright.sources.request import NO_MASKS, Request, build_command, choices
+from shardwright.sources.request import NO_MASKS, Request, command_adding, in_doubt
 from shardwright.text import printable
 
 VOC_MASKS = "SegmentationClass"
@@ -44,33 +54,33 @@ _SAMPLED_LARGEST = 4  # Where most masks are empty, these show the classes.
 
 class MaskEvidence(NamedTuple):
     finder: MaskFinder
-    pairs: dict[str, TreeFile]  # Those seen, by the image's name.
+    seen: MaskPairs
     sampled: dict[str, bytes]  # Some masks, by their names.
     example: TreeFile
     rivals: tuple[str, ...] = ()  # The names of folders that have masks for the same images.
     facts: tuple[Fact, ...] = ()
-    rival_endings: tuple[str, ...] = ()
-    doubted: tuple[str, ...] = ()  # The images seen whose mask may be another's.
 
     def refuse_rivals(self, request: Request) -> None:
         commands = {}
         for name in self.rivals:
             # Pictures in a folder whose name has no role would pass for images.
             others = [glob.escape(other) for other in self.rivals if other != name and not paired_role(other)]
-            command = build_command(request, masks=name, ignore=(*request.ignore, *others))
-            commands[f"take those in {printable(name)}/"] = command
-        for kept, other in itertools.permutations(self.rival_endings, 2):
-            commands[f"take *{kept}"] = build_command(request, ignore=(*request.ignore, f"*{other}"))
-        if commands:
-            raise DataError(
-                f"in {printable(request.path)}, the same images have several masks.{choices(commands)}"
+            commands[f"take those in {printable(name)}/"] = command_adding(
+                request, "ignore", *others, masks=name
             )
+        endings = [
+            end for end in _CITYSCAPES_ENDINGS if any(mask.name.endswith(end) for mask in self.seen.masks)
+        ]
+        for kept, other in itertools.permutations(endings, 2):
+            commands[f"take *{kept}"] = command_adding(request, "ignore", f"*{other}")
+        if commands:
+            raise in_doubt(request, "the same images have several masks", commands)
 
 
 def find_masks(survey: Survey) -> MaskEvidence | None:
     """Raises UsageError if a flag speaks of masks, and there are none."""
     request = survey.request
-    files = seen_files(survey)
+    files = survey.once(seen_files)
     if request.masks == NO_MASKS or not files.images:
         return None
     if request.masks:
@@ -85,105 +95,94 @@ def find_masks(survey: Survey) -> MaskEvidence | None:
 
 
 def _flagged_masks(survey: Survey, files: TreeFiles, flag: str) -> MaskEvidence:
-    finder: MaskFinder
-    at_launch: MaskFinder  # The same, but it lists no more than a survey does.
+    request, root = survey.request, survey.tree.root
     is_complete = survey.is_whole
+    finder: MaskFinder
     if not (storage.is_url(flag) or flag.startswith("/")):
-        finder = at_launch = MasksInNamedFolders(flag)
-    elif f"{survey.tree.root}/".startswith(f"{flag}/") and flag in (
-        survey.tree.root,
-        survey.request.given_path,
-    ):
-        finder = at_launch = MasksBesideImages(takes_plain_stems=True)
+        finder = partial(in_named_folders, flag)
+        seen = finder(files)
+    elif flag in (root, request.given_path) and is_under(root, flag):
+        finder = partial(beside_images, True)
+        seen = finder(files)
     else:
         entry = storage.stat(flag)
         if entry is None or not entry.is_dir:
             raise UsageError(f"--masks {printable(flag)}: there is no such folder. Check the path.")
-        own = Survey(Request(flag, survey.request.out, ignore=survey.request.ignore))
+        own = Survey(Request(flag, request.out, ignore=request.ignore))
         inside = survey.tree.relative(flag)
-        finder = MasksInOneFolder(inside or storage.name(flag), own.tree, is_outside=inside is None)
-        at_launch = dataclasses.replace(finder, listings=[seen.listing for seen in own.seen])
+        in_folder = partial(in_one_folder, inside or storage.name(flag), own.tree, inside is None)
+        finder, seen = partial(in_folder, None), in_folder(own.listings, files)
         is_complete = is_complete and own.is_whole
-    pictures = at_launch.divide(files)
-    if not pictures.images:
-        finder = at_launch = MasksBesideImages(takes_plain_stems=True)
-        pictures = finder.divide(files)
-    if not pictures.masks:
+    if not seen.images:
+        finder = partial(beside_images, True)
+        seen = finder(files)
+    if not seen.masks:
         raise UsageError(
             f"--masks {printable(flag)}: no folder of that name has masks, here or in "
-            f"{printable(survey.request.path)}. Give a folder of images such as PNG files."
+            f"{printable(request.path)}. Give a folder of images such as PNG files."
         )
-    pairs = at_launch.match(pictures)
-    if is_complete and not (pairs.files or pairs.doubts):
+    if is_complete and not seen.matching.annotated:
         raise DataError(
-            f"--masks {printable(flag)}: no mask, such as {printable(pictures.masks[0].name)}, has the stem "
-            f"and the folders of an image, such as {printable(pictures.images[0].name)}. Name them alike."
+            f"--masks {printable(flag)}: no mask, such as {printable(seen.masks[0].name)}, has the stem "
+            f"and the folders of an image, such as {printable(seen.images[0].name)}. Name them alike."
         )
-    return _evidence(finder, pairs.files, pictures.masks)._replace(doubted=tuple(pairs.doubts))
+    return _evidence(finder, seen)
 
 
 def _in_usual_folders(survey: Survey, files: TreeFiles) -> MaskEvidence | None:
     by_folder = defaultdict(list)
-    for file in MasksInUsualFolders().divide(files).masks:
+    for file in files.annotation_images:
         by_folder[role_folder(file)].append(file)
     images_of = {}
-    for name, masks in by_folder.items():
-        matching = MaskFinder().match(DividedPictures(files.images, masks))
+    for name, pictures in by_folder.items():
+        pairs = pair_masks(files.images, pictures)
         # The pairs may lie in what was not seen. If they do not, the build names each missing image.
-        may_pair = not survey.is_whole and paired_role(name) is FolderRole.MASKS
-        if (matching.files or matching.doubts or may_pair) and not _OF_INSTANCES.search(name):
-            images_of[name] = {*matching.files, *matching.doubts}
+        may_pair = pairs.masks and not survey.is_whole and paired_role(name) is FolderRole.MASKS
+        if (pairs.matching.annotated or may_pair) and not _OF_INSTANCES.search(name):
+            images_of[name] = pairs.matching.annotated
     if not images_of:
         return None
 
-    pairings = itertools.combinations(sorted(images_of), 2)
-    rivals = sorted(
-        {name for one, other in pairings if images_of[one] & images_of[other] for name in (one, other)}
-    )
+    pairings = itertools.combinations(images_of, 2)
+    rivals = {name for one, other in pairings if images_of[one] & images_of[other] for name in (one, other)}
     facts = []
     if VOC_MASKS in rivals:
-        for name in set(rivals) - {VOC_MASKS}:
+        for name in sorted(rivals - {VOC_MASKS}):
             del images_of[name]
-            facts.append(
-                Fact("left out", f"{printable(name)}/; to take its masks instead, give it with --masks")
-            )
-        rivals = []
+            text = f"{printable(name)}/; to take its masks instead, give it with --masks"
+            facts.append(Fact("left out", text))
+        rivals = set()
     # A split's folder of masks with no image at all is a fault, and another folder with none is of no use.
     unused = {name for name in by_folder.keys() - images_of.keys() if not meanings.split_of_folder(name)}
-    finder = MasksInUsualFolders(frozenset(unused))
-    pictures = finder.divide(files)
-    pairs = finder.match(pictures)
-    found = _evidence(finder, pairs.files, pictures.masks)._replace(doubted=tuple(pairs.doubts))
+    finder = partial(in_usual_folders, unused)
+    found = _evidence(finder, finder(files))
     annotated = set().union(*images_of.values())
-    if unnamed := _folders_of_unnamed_masks(
-        [image for image in pictures.images if image.name not in annotated], files
-    ):
-        rivals = sorted({*rivals, *images_of, *unnamed})
-    if not is_asked_for(survey.request) and not _is_convincing(found, pictures.images, annotated):
+    if not is_asked_for(survey.request) and not _is_convincing(found, annotated):
         return None
-    return found._replace(rivals=tuple(rivals), facts=tuple(sorted(facts)))
+    if unnamed := set(_folders_of_unnamed_masks(files.images, annotated)):
+        rivals |= {*images_of, *unnamed}
+    return found._replace(rivals=tuple(sorted(rivals)), facts=tuple(facts))
 
 
-def _folders_of_unnamed_masks(unannotated: list[TreeFile], files: TreeFiles) -> list[str]:
+def _folders_of_unnamed_masks(pictures: list[TreeFile], annotated: set[str]) -> Iterator[str]:
     """Folders such as `1st_manual`, whose pictures look like masks and pair with other images."""
+    images = []
     by_name = defaultdict(list)
-    for picture in unannotated:
-        if not _says_images(picture.folder):
+    for picture in pictures:
+        if _says_images(picture.folder):
+            images.append(picture)
+        elif picture.name not in annotated:
             by_name[posixpath.basename(picture.folder)].append(picture)
-    found = []
-    for name, pictures in sorted(by_name.items())[:_MOST_FOLDERS_TRIED]:
-        finder = MasksInNamedFolders(name)
-        images = [image for image in files.images if _says_images(image.folder)]
-        pairs = finder.match(DividedPictures(images, pictures)).files
-        if pairs and look_like_masks(_evidence(finder, pairs, pictures).sampled):
-            found.append(name)
-    return found
+    for name, masks in sorted(by_name.items())[:_MOST_FOLDERS_TRIED]:
+        pairs = pair_as_if_in_masks(images, masks, name)
+        if pairs.matching.files and look_like_masks(_sampled(pairs)):
+            yield name
 
 
-def _is_convincing(found: MaskEvidence, images: list[TreeFile], annotated: set[str]) -> bool:
+def _is_convincing(found: MaskEvidence, annotated: set[str]) -> bool:
     """`mask/` may be a class beside `no_mask/`, but not beside `images/`."""
-    folders = {image.folder for image in images}
-    with_masks = {image.folder for image in images if image.name in annotated}
+    folders = {image.folder for image in found.seen.images}
+    with_masks = {image.folder for image in found.seen.images if image.name in annotated}
     if any(map(_says_images, with_masks or folders)):
         return True
     return with_masks == folders and look_like_masks(found.sampled)
@@ -198,34 +197,37 @@ def _says_images(folder: str) -> bool:
 def _beside_images(survey: Survey, files: TreeFiles) -> MaskEvidence | None:
     request = survey.request
     is_asked = request.kind == "masks" or (request.asks_for_masks and request.kind is None)
-    finder = MasksBesideImages(takes_plain_stems=is_asked)
-    pictures = finder.divide(files)
-    take_further_parts(pictures)
-    pairs = finder.match(pictures).files if pictures.masks else {}
-    if not pairs:
+    finder = partial(beside_images, is_asked)
+    seen = finder(files)
+    if not seen.matching.files:
         return None
-    found = _evidence(finder, pairs, pictures.masks)
+    found = _evidence(finder, seen)
     # `1.mask.png` is the form of a companion, which `--companion` is for.
-    is_usual = 2 * len(pairs) > len(pictures.images) and ".mask." not in found.example.name.lower()
+    is_usual = 2 * len(seen.matching.files) > len(seen.images) and ".mask." not in found.example.name.lower()
     return found if is_asked or (is_usual and look_like_masks(found.sampled)) else None
 
 
-def _evidence(finder: MaskFinder, pairs: dict[str, TreeFile], masks: list[TreeFile]) -> MaskEvidence:
-    endings = tuple(end for end in _CITYSCAPES_ENDINGS if any(mask.name.endswith(end) for mask in masks))
-    masks = sorted(set(pairs.values())) or masks
+def _evidence(finder: MaskFinder, seen: MaskPairs) -> MaskEvidence:
+    return MaskEvidence(finder, seen, _sampled(seen), min(seen.matching.files.values() or seen.masks))
+
+
+def _sampled(seen: MaskPairs) -> dict[str, bytes]:
+    masks = sorted(set(seen.matching.files.values())) or seen.masks
     largest = sorted(masks, key=lambda file: -file.size)[:_SAMPLED_LARGEST]
     chosen = sorted({*evenly(masks, _SAMPLED_EVENLY), *largest})
     contents = zip(chosen, read_small_files(chosen, MAX_IMAGE_BYTES))
-    sampled = {printable(file.name): data for file, data in contents if isinstance(data, bytes)}
-    return MaskEvidence(finder, pairs, sampled, masks[0], rival_endings=endings)
+    return {printable(file.name): data for file, data in contents if isinstance(data, bytes)}
+
+
+def decoded(sampled: Mapping[str, bytes]) -> Iterator[tuple[str, MaskPixels]]:
+    """Those that are sound. The build names the others."""
+    for name, data in sampled.items():
+        with contextlib.suppress(BadImage):
+            yield name, decode_mask(data)
 
 
 def look_like_masks(sampled: dict[str, bytes]) -> bool:
     """Most are regions of flat colour, and some have more than one."""
-    counts = []
-    for data in sampled.values():
-        with contextlib.suppress(BadImage):
-            mask = decode_mask(data)
-            if not blur_fault(mask, are_classes_listed=False):
-                counts.append(len(distinct_values(mask.values)))
+    sharp = (mask for _, mask in decoded(sampled) if not blur_fault(mask, are_classes_listed=False))
+    counts = [len(distinct_values(mask.values)) for mask in sharp]
     return 2 * len(counts) > len(sampled) and max(counts) > 1

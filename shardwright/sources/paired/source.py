@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -18,24 +17,24 @@ from shardwright.features.spatial.mask_classes import MaskReading
 from shardwright.features.spatial.mask_reading import ALL_GROUND, MaskFile
 from shardwright.features.spatial.packed import PackedObjects
 from shardwright.features.spatial.spool import AnnotationSpool
-from shardwright.sources.files import meanings, names
+from shardwright.sources.files import meanings
 from shardwright.sources.files.bundles import companion_suffixes
 from shardwright.sources.files.listing import OUTSIDE, TASK_SIZE, Tree, Unused
 from shardwright.sources.files.meanings import FolderRole
-from shardwright.sources.files.pairs import (
-    Matching,
+from shardwright.sources.files.pairs import Matching, match_files
+from shardwright.sources.files.survey import Survey
+from shardwright.sources.files.tree_files import (
     TreeFile,
-    TreeFiles,
     innermost_role,
-    match_files,
+    read_small_files,
+    seen_files,
     sort_files,
 )
-from shardwright.sources.files.survey import Survey
 from shardwright.sources.folders import patterns
 from shardwright.sources.folders.patterns import LabelPattern
-from shardwright.sources.paired.evidence import ObjectFormat, read_small_files, seen_files
-from shardwright.sources.paired.mask_files import merged, take_further_parts
+from shardwright.sources.paired.mask_files import merged
 from shardwright.sources.paired.mask_meaning import ClassMasks
+from shardwright.sources.paired.object_files import ObjectFormat
 from shardwright.sources.paired.splits import SplitPart, assign_splits, list_parts, refuse_rival_lists
 from shardwright.sources.plan import Fact, Found, Kind, Plan, counted, with_spool
 from shardwright.sources.request import BACKGROUND, SKIP, Request
@@ -74,9 +73,7 @@ class PairedKind(Kind):
     request: Request
     object_format: ObjectFormat | None
     masks: ClassMasks | None
-    split_parts: Sequence[
-        SplitPart
-    ]  # With none, lists such as `val.txt` give the splits, or else the folders.
+    split_parts: Sequence[SplitPart]  # With none, lists such as `val.txt` give the splits, or else folders.
     label_pattern: LabelPattern | None
     unannotated: str | None  # None makes an image with no annotation a bad sample.
 
@@ -96,17 +93,13 @@ class PairedKind(Kind):
         pattern = patterns.label_pattern(request, survey.seen)
         unannotated = request.unannotated or unannotated
         reader = cls(survey.tree, request, object_format, masks, split_parts, pattern, unannotated)
-        parts = split_parts or reader._lists_among(seen_files(survey).others)
+        parts = split_parts or reader._lists_among(survey.once(seen_files).others)
         if not split_parts:
             refuse_rival_lists(parts, request)
         facts = [
-            Fact(
-                "splits",
-                f"{printable(part.path or '.')} is {part.split}",
-                part.path if part.is_list else None,
-            )
-            for part in parts
-            if not part.is_of_one_class
+            Fact("splits", f"{printable(path or '.')} is {split}", path if is_list else None)
+            for split, path, is_list, _, is_of_one_class in parts
+            if not is_of_one_class
         ]
         return Plan(kind, reader, [*notes, *(masks.facts if masks else ()), *facts])
 
@@ -117,36 +110,32 @@ class PairedKind(Kind):
         extension = self.object_format.extension if self.object_format else None
         flagged = companion_suffixes(self.request.companion)
         files = sort_files(self.tree, self.tree.all_listings(), flagged, extension)
-        masks, further_parts = Matching(), {}
+        masks = Matching()
+        further_parts: dict[str, list[TreeFile]] = {}
         if self.masks:
-            pictures = self.masks.finder.divide(files)
-            further_parts = take_further_parts(pictures)
-            masks = self.masks.finder.match(pictures)
-            files.images = pictures.images
+            files.images, _, masks, further_parts = self.masks.finder(files)
         objects = Matching()
         if self.object_format:
             candidates = [file for file in files.others if self.object_format.may_be_file(file.name)]
             objects = match_files(files.images, candidates, self.object_format.usual_folder)
         mask_files = {name: [mask, *further_parts.get(mask.name, ())] for name, mask in masks.files.items()}
         paired = {file.name for file in (*objects.files.values(), *itertools.chain(*mask_files.values()))}
-        split_parts = self.split_parts or self._lists_among(
-            file for file in files.others if file.name not in paired
-        )
+        unpaired = (file for file in files.others if file.name not in paired)
+        split_parts = self.split_parts or self._lists_among(unpaired)
         lists = {part.path for part in split_parts}
         without_image = [file for file in objects.without_image if file.name not in lists]
 
         doubts = objects.doubts | masks.doubts
-        annotated = {*objects.files, *masks.files, *doubts}
+        annotated = objects.annotated | masks.annotated
         images = _without_strays(files.images, annotated)
         splits, notes, absent = assign_splits(images, split_parts, self.tree, self.request.encoding)
         notes[_STRAY] = len(files.images) - len(images)
         yield from notes.elements()
         yield from (Reject(printable(name), reason) for name, reason in doubts.items())
         yield from map(_missing_image, masks.without_image)
-        orphans = {
-            names.stem(posixpath.basename(file.name)) for file in (*without_image, *masks.without_image)
-        }
-        yield from (reject for stem, reject in absent.items() if stem not in orphans)
+        orphans = [*without_image, *masks.without_image]
+        orphan_stems = {file.stem for file in orphans}
+        yield from (reject for stem, reject in absent.items() if stem not in orphan_stems)
 
         annotated_splits = {splits[name] for name in annotated if name in splits}
         items = [
@@ -163,9 +152,10 @@ class PairedKind(Kind):
         ]
         yield from map(ImagesTask, batches_by_size(items, lambda _: 1, TASK_SIZE))
         yield from map(UnpairedFilesTask, batches_by_size(without_image, lambda _: 1, TASK_SIZE))
-        yield from _unused(
-            files, paired | lists | {file.name for file in (*without_image, *masks.without_image)}
-        )
+        used = paired | lists | {file.name for file in orphans}
+        used.update(file.name for beside in files.companions.values() for file in beside.values())
+        rest = (*files.others, *files.annotation_images)
+        yield from (Unused(file.name) for file in rest if file.name not in used)
 
     def read(self, task: ImagesTask | UnpairedFilesTask, scratch: str) -> Iterable[Found]:
         if isinstance(task, UnpairedFilesTask):
@@ -201,13 +191,12 @@ class PairedKind(Kind):
         if self.masks and item.masks:
             annotations.append(Annotation(Segmentation, _mask_file(item.masks, self.masks.reading)))
         elif self.masks and is_bare and self.request.unannotated == BACKGROUND:
-            annotations.append(
-                Annotation(Segmentation, MaskFile(ALL_GROUND, self.masks.reading, "of background"))
-            )
+            ground = MaskFile(ALL_GROUND, self.masks.reading, "of background")
+            annotations.append(Annotation(Segmentation, ground))
         if object_format and item.objects:
-            objects = object_format.parse(data, printable(item.objects.name), spool)
+            objects, notes = object_format.parse(data, printable(item.objects.name), spool)
             annotations.insert(0, Annotation(Objects, objects))
-            yield from object_format.notes(data, objects)
+            yield from notes
         elif object_format and item.is_in_annotated_split:
             annotations.insert(0, Annotation(Objects, PackedObjects()))
         if item.is_in_annotated_split and (is_bare or (object_format and not item.objects)):
@@ -269,8 +258,3 @@ def _sample(item: AnnotatedImage, label: str | None, annotations: list[Annotatio
 
 def _missing_image(annotation: TreeFile) -> Reject:
     return Reject(printable(annotation.name), "the image is missing: none has this annotation's stem")
-
-
-def _unused(files: TreeFiles, used: set[str]) -> Iterator[Unused]:
-    used = used | {file.name for beside in files.companions.values() for file in beside.values()}
-    return (Unused(file.name) for file in (*files.others, *files.annotation_images) if file.name not in used)

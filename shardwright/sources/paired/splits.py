@@ -10,16 +10,15 @@ from typing import NamedTuple
 from shardwright.dataset import layout
 from shardwright.dataset.layout import USUAL_SPLITS
 from shardwright.dataset.sample import Note, Reject
-from shardwright.errors import DataError
 from shardwright.sources.files import locate, meanings, names
 from shardwright.sources.files.finder import ImageIndex
 from shardwright.sources.files.layout import splits_of_folders
 from shardwright.sources.files.listing import Tree
 from shardwright.sources.files.meanings import TRAIN, TRAIN_AND_VAL
-from shardwright.sources.files.pairs import TreeFile, is_under, paired_role
 from shardwright.sources.files.text import TextFile
+from shardwright.sources.files.tree_files import TreeFile, is_under, paired_role
 from shardwright.sources.plan import counted
-from shardwright.sources.request import Request, build_command, choices
+from shardwright.sources.request import Request, command_adding, in_doubt
 from shardwright.text import printable
 
 _LIST_FOLDERS = ("imagesets", "main", "segmentation", "splits", "split", "lists", "list")
@@ -36,17 +35,11 @@ class SplitPart(NamedTuple):
     is_of_one_class: bool = False  # As VOC's `cat_train.txt`, where 1 or -1 follows each image.
 
 
-class SplitAssignment(NamedTuple):
-    splits: dict[str, str]  # By the image's name. An image that is left out has none.
-    notes: Counter[Note]
-    absent: dict[str, Reject]  # For the images that a list names and the source lacks, by their stems.
-
-
 def list_parts(files: Iterable[TreeFile], first_task: str) -> list[SplitPart]:
     """The lists among these files. Those in the folder `first_task`, such as VOC's `Main`, go first."""
     parts = []
     for file in files:
-        split = names.stem(posixpath.basename(file.name)).lower()
+        split = file.stem.lower()
         is_of_one_class = "_" in split and file.folder.endswith("ImageSets/Main")
         if is_of_one_class:
             split = split.rpartition("_")[2]
@@ -55,9 +48,7 @@ def list_parts(files: Iterable[TreeFile], first_task: str) -> list[SplitPart]:
             scope = re.split(r"(?i)(?:^|/)imagesets/", file.folder)[0]
             while (name := posixpath.basename(scope)).lower() in _LIST_FOLDERS or paired_role(name):
                 scope = posixpath.dirname(scope)
-            parts.append(
-                SplitPart(split, file.name, is_list=True, scope=scope, is_of_one_class=is_of_one_class)
-            )
+            parts.append(SplitPart(split, file.name, True, scope, is_of_one_class))
     # VoTT writes only the lists of each class. VOC itself has them beside the whole lists.
     whole = {posixpath.dirname(part.path) for part in parts if not part.is_of_one_class}
     parts = [part for part in parts if not (part.is_of_one_class and posixpath.dirname(part.path) in whole)]
@@ -71,7 +62,8 @@ def list_parts(files: Iterable[TreeFile], first_task: str) -> list[SplitPart]:
 
 def assign_splits(
     images: Sequence[TreeFile], parts: Sequence[SplitPart], tree: Tree, encoding: str
-) -> SplitAssignment:
+) -> tuple[dict[str, str], Counter[Note], dict[str, Reject]]:
+    """Splits by the images' names, notes, and rejects by stem for listed images that are absent."""
     notes: Counter[Note] = Counter()
     splits: dict[str, str] = {}
     named_splits: dict[str, set[str]] = defaultdict(set)  # By scope.
@@ -85,10 +77,10 @@ def assign_splits(
                 members.update(found)
                 if not found and not line.startswith("#"):
                     written = locate.with_forward_slashes(line if names.is_image(line) else line.split()[0])
-                    reject = Reject(
-                        printable(written), locate.why_missing(written, posixpath.basename(part.path))
+                    reason = locate.why_missing(written, posixpath.basename(part.path))
+                    absent.setdefault(
+                        names.stem(posixpath.basename(written)), Reject(printable(written), reason)
                     )
-                    absent.setdefault(names.stem(posixpath.basename(written)), reject)
         else:
             members = {image.name for image in images if is_under(image.folder, part.path)}
         split = TRAIN if part.split == TRAIN_AND_VAL else part.split
@@ -116,7 +108,7 @@ def assign_splits(
         splits[image.name] = own or TRAIN
         if own is None and (taken or has_split_folders):
             notes[counted("images are in none of the source's splits, and were put in train")] += 1
-    return SplitAssignment(splits, notes, absent)
+    return splits, notes, absent
 
 
 def _listed_by(line: str, part: SplitPart, images: ImageIndex) -> list[str]:
@@ -130,18 +122,11 @@ def _listed_by(line: str, part: SplitPart, images: ImageIndex) -> list[str]:
         from_list = posixpath.normpath(posixpath.join(posixpath.dirname(part.path), path))
         if found := [image for image in images.find(from_list) if image.count("/") == from_list.count("/")]:
             return found
-        written_split = meanings.split_named(
-            posixpath.basename(posixpath.dirname(path).removesuffix("/images"))
-        )
+        split = meanings.split_named(posixpath.basename(posixpath.dirname(path).removesuffix("/images")))
         for end in locate.path_ends(path):
             found = [image for image in images.find(end) if is_under(image, part.scope)]
-            # That `val/1.jpg` is missing does not make it `train/1.jpg`.
-            if written_split:
-                found = [
-                    image
-                    for image in found
-                    if meanings.split_of_path(posixpath.dirname(image)) in (None, written_split)
-                ]
+            if split:  # That `val/1.jpg` is missing does not make it `train/1.jpg`.
+                found = [at for at in found if meanings.split_of_path(posixpath.dirname(at)) in (None, split)]
             if found:
                 return found
     return [image for image in images.in_folder(line.strip("/")) if is_under(image, part.scope)]
@@ -155,18 +140,9 @@ def refuse_rival_lists(parts: Sequence[SplitPart], request: Request) -> None:
         if posixpath.basename(folder).lower() not in _LIST_FOLDERS:
             folders[part.scope, part.split].add(folder)
     for rivals in (sorted(group) for group in folders.values() if len(group) > 1):
-        commands = {
-            f"go by {printable(kept or '.')}/": build_command(
-                request,
-                ignore=(
-                    *request.ignore,
-                    *(
-                        glob.escape(part.path)
-                        for part in parts
-                        if posixpath.dirname(part.path) in set(rivals) - {kept}
-                    ),
-                ),
-            )
-            for kept in rivals[:4]
-        }
-        raise DataError(f"{printable(request.path)} has several sets of split lists.{choices(commands)}")
+        commands = {}
+        for kept in rivals[:4]:
+            others = [part.path for part in parts if posixpath.dirname(part.path) in set(rivals) - {kept}]
+            command = command_adding(request, "ignore", *map(glob.escape, others))
+            commands[f"go by {printable(kept or '.')}/"] = command
+        raise in_doubt(request, "there are several sets of split lists", commands)

@@ -11,14 +11,14 @@ from shardwright.errors import DataError
 from shardwright.limits import MAX_CLASSES
 from shardwright.sources.files import locate, meanings, names
 from shardwright.sources.files.listing import Tree
-from shardwright.sources.files.pairs import TreeFile
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.files.text import TextFile
+from shardwright.sources.files.tree_files import TreeFile
 from shardwright.sources.paired.splits import SplitPart
 from shardwright.sources.parse.classes import container_classes, distinct, one_class_list
 from shardwright.sources.parse.markup import load_yaml
 from shardwright.sources.parse.yolo_rows import KeypointShape, YoloClasses
-from shardwright.sources.request import build_command, choices
+from shardwright.sources.request import build_command, in_doubt
 from shardwright.storage import Entry
 from shardwright.text import printable, shorten
 
@@ -38,6 +38,10 @@ class YoloConfig(NamedTuple):
     keypoint_names: tuple[str, ...]
     base: str  # Its `path`.
     split_paths: dict[str, list[str]]  # As they are written.
+
+    @property
+    def meaning(self) -> tuple[Any, ...]:
+        return self.classes and self.classes.names, self.keypoints, self.flip_indexes
 
 
 def is_yaml(path: str) -> bool:
@@ -65,28 +69,21 @@ def find_configs(survey: Survey, files: Sequence[TreeFile]) -> list[YoloConfig]:
     if faults and not found:
         raise faults[0]
 
-    def meaning(config: YoloConfig) -> tuple[Any, ...]:
-        return config.classes and config.classes.names, config.keypoints, config.flip_indexes
-
     by_folder = {config.file.folder: config for config in found}
-    for config in found:
-        if (
-            meaning(config) != meaning(found[0])
-            or config.split_paths != by_folder[config.file.folder].split_paths
-        ):
-            commands = {
-                f"go by {printable(each.file.name)}": build_command(
-                    survey.request, path=each.file.located.path
-                )
-                for each in found
-            }
-            root = printable(survey.tree.root)
-            raise DataError(f"{root} has YOLO configurations that differ.{choices(commands)}")
+    if any(
+        config.meaning != found[0].meaning or config.split_paths != by_folder[config.file.folder].split_paths
+        for config in found
+    ):
+        commands = {
+            f"go by {printable(file.name)}": build_command(survey.request, path=file.located.path)
+            for file, *_ in found
+        }
+        raise in_doubt(survey.request, "there are YOLO configurations that differ", commands)
     return list(by_folder.values())
 
 
 def _has_usual_name(file: TreeFile) -> bool:
-    return names.stem(posixpath.basename(file.name)).lower() in _USUAL_STEMS
+    return file.stem.lower() in _USUAL_STEMS
 
 
 def _precedence(file: TreeFile) -> tuple[int, bool]:
@@ -96,16 +93,14 @@ def _precedence(file: TreeFile) -> tuple[int, bool]:
 def read_config(file: TreeFile, encoding: str) -> YoloConfig | None:
     """None for YAML that describes no dataset, such as a model's or a training run's."""
     keys = load_yaml(TextFile(file.located.path, encoding), file.size)
+    where = printable(file.located.path)
     if keys is None:
-        raise DataError(
-            f"{printable(file.located.path)} is empty. Give it `names` and `train`, or delete it."
-        )
+        raise DataError(f"{where} is empty. Give it `names` and `train`, or delete it.")
     if not isinstance(keys, dict):
         return None
     keys = {key: value for key, value in keys.items() if value not in _NULLS}
     if "names" not in keys and "train" not in keys:
         return None
-    where = printable(file.located.path)
     class_names = _class_names(keys, where)
     base = keys.get("path")
     split_paths = {key: _texts(keys[key], key, where) for key in _SPLIT_KEYS if key in keys}
@@ -173,12 +168,8 @@ def _keypoint_names(keys: dict[str, Any], where: str) -> tuple[str, ...]:
 
 def listed_classes(files: Sequence[TreeFile], survey: Survey) -> YoloClasses | None:
     """From the `classes.txt` of labelImg, or the `obj.names` of Darknet."""
-    class_lists = [file for file in files if is_class_list(file.name)]
-    lists = {
-        file.name: found
-        for file in class_lists
-        if (found := container_classes(survey.text(file.located.path)))
-    }
+    read = {file.name: container_classes(survey.text(file.located.path)) for file in files}
+    lists = {name: classes for name, classes in read.items() if classes}
     if not lists:
         return None
     return YoloClasses(dict(enumerate(one_class_list(lists))), printable(next(iter(lists))))
@@ -203,19 +194,13 @@ def _find_part(config: YoloConfig, key: str, written: str, tree: Tree) -> SplitP
     ends = list(locate.path_ends(from_base)) if path.strip("./") else [*locate.path_ends(from_base), ""]
     as_written = posixpath.normpath(posixpath.join(scope, from_base))
     if names.extension(path) == "txt" and _entry_at(as_written, tree):
-        shared = (
-            ""
-            if as_written.startswith(("/", "../"))
-            else posixpath.commonpath([scope, posixpath.dirname(as_written)])
-        )
+        is_outside = as_written.startswith(("/", "../"))
+        shared = "" if is_outside else posixpath.commonpath([scope, posixpath.dirname(as_written)])
         return SplitPart(key, as_written, is_list=True, scope=shared)
+    lies_in_a_split = meanings.split_named(posixpath.basename(posixpath.dirname(path)))
     for end in ends:
         # That `test/images` is missing does not make it `images`.
-        if (
-            meanings.split_of_path(posixpath.dirname(path).rpartition("/")[2])
-            and "/" not in end
-            and _is_plain(end)
-        ):
+        if lies_in_a_split and "/" not in end and not meanings.split_named(end):
             continue
         relative = posixpath.join(scope, end).rstrip("/")
         entry = _entry_at(relative, tree)
@@ -232,7 +217,3 @@ def _find_part(config: YoloConfig, key: str, written: str, tree: Tree) -> SplitP
 def _entry_at(path: str, tree: Tree) -> Entry | None:
     is_usable = path.isprintable() and len(path) < 1024
     return storage.stat(posixpath.join(tree.root, path).rstrip("/")) if is_usable else None
-
-
-def _is_plain(name: str) -> bool:
-    return meanings.split_of_path(name) is None

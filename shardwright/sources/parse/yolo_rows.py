@@ -1,11 +1,10 @@
 """YOLO's label files: a row for each object, with its class and a box, a polygon, or a box and keypoints."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from shardwright.features.spatial.rows import ObjectRow
 from shardwright.sources.files import text
-from shardwright.sources.parse.text_rows import filled_lines
 from shardwright.text import shorten
 
 _BOX = 4  # Numbers: the centre, the width and the height.
@@ -37,14 +36,14 @@ def yolo_row(
     return _shape_of(numbers, keypoints)._replace(name=_class_name(class_id, classes), corners=corners)
 
 
-def are_rotated_boxes(files: Iterable[bytes]) -> bool:
+def are_rotated_boxes(rows: Sequence[list[float]]) -> bool:
     """YOLO-OBB's rows are polygons of four corners, and nothing else tells them."""
-    return {len(row) for data in files for row in _numeric_rows(data)} == {1 + _CORNERS}
+    return {len(row) for row in rows} == {1 + _CORNERS}
 
 
 def looks_like_yolo(data: bytes) -> bool:
     """Whether some row is a class and fractions. A caption, a score or a list of 0 and 1 is not."""
-    for class_id, *numbers in _numeric_rows(data):
+    for class_id, *numbers in numeric_rows(data):
         are_fractions = all(-1 < number <= _LARGEST_FRACTION for number in numbers)
         is_class = class_id.is_integer() and class_id >= 0
         if is_class and len(numbers) >= _BOX and are_fractions and not all(map(float.is_integer, numbers)):
@@ -52,9 +51,9 @@ def looks_like_yolo(data: bytes) -> bool:
     return False
 
 
-def guess_keypoints(files: Iterable[bytes]) -> KeypointShape | None:
+def guess_keypoints(rows: Sequence[list[float]]) -> KeypointShape | None:
     """Where no `kpt_shape` says so: rows of one length, in which each third number is 0, 1 or 2."""
-    tails = [row[1 + _BOX :] for data in files for row in _numeric_rows(data) if len(row) > 1 + _BOX]
+    tails = [row[1 + _BOX :] for row in rows if len(row) > 1 + _BOX]
     poses = [tail for tail in tails if len(tail) % 3 == 0 and set(tail[2::3]) <= {0, 1, _VISIBLE}]
     if 2 * len(poses) <= len(tails) or len({len(tail) for tail in poses}) != 1:
         return None
@@ -63,9 +62,9 @@ def guess_keypoints(files: Iterable[bytes]) -> KeypointShape | None:
     return KeypointShape(len(poses[0]) // 3, 3) if is_sure else None
 
 
-def may_be_points_in_boxes(files: Iterable[bytes]) -> bool:
+def may_be_points_in_boxes(rows: Sequence[list[float]]) -> bool:
     """Whether every row reads as a box and points inside it, as well as a polygon."""
-    rows = [row[1:] for data in files for row in _numeric_rows(data)]
+    rows = [row[1:] for row in rows]
     lengths = set(map(len, rows))
     if len(lengths) != 1 or min(lengths) <= _BOX or min(lengths) % 2:
         return False
@@ -77,10 +76,10 @@ def may_be_points_in_boxes(files: Iterable[bytes]) -> bool:
     )
 
 
-def _numeric_rows(data: bytes) -> Iterator[list[float]]:
+def numeric_rows(data: bytes) -> Iterator[list[float]]:
     """The first rows, up to one that is not all numbers."""
     try:
-        for line_number, line in filled_lines(text.decode_loosely(data)):
+        for line_number, line in text.numbered_lines(data):
             yield _numbers(line)
             if line_number > 100:
                 return
