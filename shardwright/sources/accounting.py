@@ -4,8 +4,6 @@ Unexplained files that pair with or name most of a split's images stop a build t
 names for labels. So a format that no kind reads needs no code to be noticed.
 """
 
-import codecs
-import contextlib
 import dataclasses
 import functools
 import glob
@@ -13,7 +11,6 @@ import itertools
 import json
 import posixpath
 import re
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -23,18 +20,17 @@ from shardwright.dataset.sample import Sample
 from shardwright.errors import BadRow, DataError
 from shardwright.features.companions import EXTENSION as COMPANION_EXTENSION
 from shardwright.limits import MAX_ROW_BYTES
+from shardwright.sources.companions import are_plain, first_samples, refuse_packed_annotations
 from shardwright.sources.fields.label_choice import refuse_unnamed_label
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.bundles import companion_suffixes
 from shardwright.sources.files.layout import layout_of
 from shardwright.sources.files.listing import Listing, Tree, Unused
-from shardwright.sources.files.meanings import FolderRole
 from shardwright.sources.files.survey import Survey
-from shardwright.sources.files.text import TextFile, decode_loosely
-from shardwright.sources.paired.mask_search import look_like_masks
+from shardwright.sources.files.text import TextFile
 from shardwright.sources.parse import strict_json
 from shardwright.sources.plan import Fact, Found, LabelOrigin, Plan
-from shardwright.sources.request import Request, build_command, choices, some
+from shardwright.sources.request import Request, command_adding, in_doubt, some
 from shardwright.text import plural, printable
 
 _SAMPLED_FILES = 12
@@ -43,14 +39,11 @@ _HEAD = 1 << 16
 _MOST_LINES_READ = 2_000_000
 _MOST_GLOBS = 4
 
-# These are stored as they are beside an image, and a resize does not make them wrong.
-_PLAIN_COMPANIONS = names.words("wav mp3 flac ogg m4a mp4 webm mov avi npy npz pt safetensors")
-# Other renderings of a photo, and archives such as the one that was unpacked.
-_NO_ANNOTATIONS = names.words("cr2 cr3 nef arw dng raf orf xmp aae zip tar gz tgz 7z rar")
+# Images, other renderings of a photo, and archives such as the one that was unpacked.
+_NO_ANNOTATIONS = names.IMAGES | names.words("cr2 cr3 nef arw dng raf orf xmp aae zip tar gz tgz 7z rar")
 _SAYS_LABELS = names.words("label labels imagelabels annos annotation annotations truth groundtruth gt")
 _SHEETS = names.words("csv tsv jsonl ndjson xlsx xls ods")
 _CLASS_LISTS = frozenset({"classes", "labels", "names", "categories", "classnames"})
-_NUMBER_OR_WORD = re.compile(r"(?P<number>-?\d+(?:\.\d+)?)|[^\W\d_]+")
 _CELL = re.compile(r"""[^\s,;|"'<>=:\[\]{}]+""")
 _NAMED_WITH_ENDING = re.compile(rf"""([^,;|"'<>=\t/\\]+?)\.(?:{"|".join(sorted(names.IMAGES))})\b""")
 
@@ -62,36 +55,6 @@ class _SeenImage(NamedTuple):
 
 Images = dict[str, list[_SeenImage]]
 """By their `folded` stems."""
-
-
-class FirstSample(NamedTuple):
-    sample: Sample
-    packed_files: dict[str, bytes]  # The companions of a sample in a container, by their extensions.
-
-
-@contextlib.contextmanager
-def leading_samples(plan: Plan, count: int = 32) -> Iterator[list[Sample]]:
-    """Some samples from the start of the source, on the launcher. Their blobs can be read in the block."""
-    with tempfile.TemporaryDirectory(prefix="shardwright-") as scratch:
-        tasks = itertools.islice(
-            (task for part in plan.parts() for task in plan.tasks(part)), _MOST_FILES_READ
-        )
-        found = (item for task in tasks for item in plan.read(task, scratch) if isinstance(item, Sample))
-        yield list(itertools.islice(found, count))
-
-
-def first_samples(plan: Plan, count: int = 32) -> list[FirstSample]:
-    """`leading_samples`, with their small files."""
-    first = []
-    with leading_samples(plan, count) as samples:
-        for sample in samples:
-            is_packed = sample.image.offset != storage.WHOLE
-            blobs = {
-                end: blob for end, blob in sample.companions if is_packed and blob.length <= MAX_ROW_BYTES
-            }
-            contents = storage.read_blobs(blobs.values())
-            first.append(FirstSample(sample, {end: data or b"" for end, data in zip(blobs, contents)}))
-    return first
 
 
 def account(plan: Plan, survey: Survey) -> Plan:
@@ -106,9 +69,9 @@ def account(plan: Plan, survey: Survey) -> Plan:
     first = first_samples(plan) if has_no_labels else []
     samples = [item.sample for item in first]
     if request.kind is None:
-        _refuse_packed_annotations(first, request)
+        refuse_packed_annotations(first, request)
         packed = [sample for sample in samples if sample.image.offset != storage.WHOLE]
-        accountant.refuse_unexplained([seen.listing for seen in survey.seen], packed)
+        accountant.refuse_unexplained(survey.listings, packed)
     if not any(extension == "txt" for sample in samples for extension, _ in sample.companions):
         records = [json.loads(sample.meta) for sample in samples if sample.meta]
         refuse_unnamed_label(records, request, printable(request.path))
@@ -116,33 +79,6 @@ def account(plan: Plan, survey: Survey) -> Plan:
         return plan
     beyond_the_survey = dataclasses.replace(accountant, surveyed=frozenset(survey.other_files()))
     return dataclasses.replace(plan, checks=(*plan.checks, beyond_the_survey))
-
-
-def _refuse_packed_annotations(first: Sequence[FirstSample], request: Request) -> None:
-    """A container's further files are companions, but they may be all that says what its images show."""
-    for extension in sorted({extension for item in first for extension in item.packed_files}):
-        name = extension.partition(".")[0]
-        contents = [item.packed_files[extension] for item in first if extension in item.packed_files]
-        flags = [*request.companion, *(pair.where.lstrip(".") for pair in request.pair)]
-        is_flagged = not {name, extension, extension.removeprefix("companion.")}.isdisjoint(flags)
-        if is_flagged or 2 * len(contents) <= len(first) or _are_plain(extension, contents):
-            continue
-        if names.is_image(extension) and not _may_be_masks(name, contents):
-            continue
-        commands = {
-            "store them as they are": build_command(request, companion=(*request.companion, extension))
-        }
-        if names.is_image(extension):
-            commands = {"read them as class masks": build_command(request, masks=name), **commands}
-        raise DataError(
-            f"the images of {printable(request.path)} have no labels, and each has a file {extension} that "
-            f"may annotate it.{choices(commands)}"
-        )
-
-
-def _may_be_masks(name: str, contents: Sequence[bytes]) -> bool:
-    is_named_so = meanings.role_of(name) in (FolderRole.MASKS, FolderRole.ANNOTATIONS)
-    return is_named_so or look_like_masks({str(number): data for number, data in enumerate(contents)})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,9 +110,9 @@ class _Accountant:
             others += map(listing.folder.path_of, loose)
             for item in bundles:
                 paths.append(listing.folder.path_of(item.image))
-                own = (
+                own = [
                     name for end, name in item.files.items() if end not in flagged and name != item.sidecar
-                )
+                ]
                 beside += map(listing.folder.path_of, own)
         beside, others = (sorted(filter(self._is_unexplained, group)) for group in (beside, others))
         if not beside and not others:
@@ -197,11 +133,7 @@ class _Accountant:
 
     def _is_unexplained(self, path: str) -> bool:
         name = posixpath.basename(path)
-        if (
-            names.is_about_the_download(name)
-            or names.is_image(name)
-            or names.extension(name) in _NO_ANNOTATIONS
-        ):
+        if names.is_about_the_download(name) or names.extension(name) in _NO_ANNOTATIONS:
             return False
         # Some datasets ship each list twice, as text and as JSON.
         return names.stem(path) not in map(names.stem, self.used)
@@ -215,12 +147,12 @@ class _Accountant:
         example = paired[0]
         sampled = paired[:: max(1, len(paired) // _SAMPLED_FILES)]
         heads = storage.read_ranges([(self.tree.path(path), 0, _HEAD) for path in sampled])
-        if are_beside and _are_plain(example, [head or b"" for head in heads]):
+        if are_beside and are_plain(example, [head or b"" for head in heads]):
             return
         request, extension = self.request, names.extension(example)
         commands = {}
         if are_beside and COMPANION_EXTENSION.fullmatch(extension):
-            command = build_command(request, companion=(*request.companion, extension))
+            command = command_adding(request, "companion", extension)
             commands["store them as they are, though they follow no resize"] = command
         folders = sorted({posixpath.dirname(path) for path in paired})
         ending = glob.escape(example.removeprefix(names.stem(example)))
@@ -239,32 +171,23 @@ class _Accountant:
         is_text = "\0" not in file.head(_HEAD)
         named, says_more = _named_in(file, images) if is_text else (set(), False)
         count = _count_if_most(named, images)
+        is_named_for_labels = words & _SAYS_LABELS and not (is_text and words <= _CLASS_LISTS)
         if count and says_more:
             problem = f"{printable(path)} names {plural(count, 'image')} or more, and would not be read"
-        elif (
-            self.has_no_labels
-            and not count
-            and words & _SAYS_LABELS
-            and not (is_text and words <= _CLASS_LISTS)
-        ):
+        elif self.has_no_labels and not count and is_named_for_labels:
             problem = f"{printable(path)} is named as a file of labels, and would not be read"
         else:
             return
         problem += _why_no_json(file) if names.extension(path) == "json" else ""
         commands = {}
         if names.extension(path) in ("csv", "tsv", "txt", "json", "jsonl", "lst"):
-            commands["read it as a table"] = build_command(
-                request, labels=(*(request.labels or ()), file.path)
-            )
+            commands["read it as a table"] = command_adding(request, "labels", file.path)
         raise self._refusal(problem, [glob.escape(path)], commands)
 
     def _refusal(self, problem: str, globs: Sequence[str], commands: dict[str, str]) -> DataError:
-        request = self.request
-        ignore = {"build without that": build_command(request, ignore=(*request.ignore, *globs))}
-        return DataError(
-            f"in {printable(request.path)}, {problem}. If that is the annotations, convert them to a CSV "
-            f"table, COCO, YOLO or VOC.{choices(commands | ignore)}"
-        )
+        cause = f"{problem}. If that is the annotations, convert them to a CSV table, COCO, YOLO or VOC"
+        commands["build without that"] = command_adding(self.request, "ignore", *globs)
+        return in_doubt(self.request, cause, commands)
 
 
 @functools.lru_cache(maxsize=4)
@@ -280,9 +203,8 @@ def _by_stem(paths: Sequence[str], packed: Sequence[Sample]) -> Images:
         images[names.folded(names.stem(posixpath.basename(path)))].append(_SeenImage(split, class_folder))
     for sample in packed:
         name = posixpath.basename(sample.id)
-        images[names.folded(names.stem(name) if names.is_image(name) else name)].append(
-            _SeenImage(sample.split, None)
-        )
+        stem = names.stem(name) if names.is_image(name) else name
+        images[names.folded(stem)].append(_SeenImage(sample.split, None))
     return dict(images)
 
 
@@ -354,21 +276,3 @@ def _says_more(cells: list[str], classes: set[str]) -> bool:
         return bool(cells)
     words = {word for name in classes for word in _CELL.findall(name)}
     return bool(cells) and words.isdisjoint(cells) and not len(cells) == num_numbers == 1
-
-
-def _are_plain(name: str, contents: Sequence[bytes]) -> bool:
-    """Whether files beside images are sounds, arrays or the like, or mostly prose such as captions."""
-    filled = [content for content in contents if content.strip()]
-    if names.extension(f".{name}") in _PLAIN_COMPANIONS or not filled:
-        return True
-    return 2 * sum(map(_is_prose, filled)) > len(filled)
-
-
-def _is_prose(content: bytes) -> bool:
-    text = decode_loosely(content[:_HEAD]).strip()
-    is_binary = b"\0" in content and not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if is_binary or text.count("\ufffd") * 4 > len(text) or text.startswith(("<", "{", "[", "(")):
-        return False
-    tokens = list(_NUMBER_OR_WORD.finditer(text))
-    num_numbers = sum(token["number"] is not None for token in tokens)
-    return num_numbers < len(tokens) and (num_numbers < 4 or num_numbers < 0.25 * len(tokens))

@@ -23,7 +23,6 @@ from shardwright.features.spatial.partners import read_partner, scale_between
 from shardwright.images.recipe import BadImage
 from shardwright.limits import MAX_IMAGE_BYTES
 from shardwright.recipe.values import is_ending
-from shardwright.sources.accounting import leading_samples
 from shardwright.sources.containers.source import take_companion
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.listing import OUTSIDE, Tree
@@ -98,7 +97,7 @@ def with_partners(plan: Plan, survey: Survey) -> Plan:
     """The plan, whose samples get their partners. The first few settle the form of each pair."""
     notes: list[Fact | Note] = []
     pairs = []
-    with leading_samples(plan) as first:
+    with plan.leading_samples() as first:
         first.sort(key=lambda sample: sample.source)
         for name, where in survey.request.pair:
             if any(own.name == name for one in first for own in dict(one.annotations).get(Pairs, ())):

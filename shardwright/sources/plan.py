@@ -1,6 +1,9 @@
 """The `Plan`, which says how a source is read, and the interface of the kinds that make one."""
 
+import contextlib
 import dataclasses
+import itertools
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, IntEnum, auto
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +14,8 @@ from shardwright.sources.files import names
 from shardwright.sources.files.listing import TASK_SIZE, Unused
 from shardwright.sources.files.survey import Survey
 from shardwright.text import shorten
+
+_MOST_LEADING_TASKS = 40
 
 Found = Sample | Reject | Note | Unused
 
@@ -39,7 +44,7 @@ class Claim(NamedTuple):
 
     rank: Rank
     reason: str  # One line for people. It completes "because ...".
-    findings: Any = None  # Whatever the probe learnt that `open` needs.
+    findings: Any = None  # Whatever the probe learnt that `plan` needs.
 
 
 class Fact(NamedTuple):
@@ -157,6 +162,16 @@ class Plan:
             elif item.path not in used:
                 extension = names.extension(item.path)
                 yield Note(NoteKind.UNUSED, f".{shorten(extension, 20)}" if extension else "(no extension)")
+
+    @contextlib.contextmanager
+    def leading_samples(self, count: int = 32) -> Iterator[list[Sample]]:
+        """Some from the start of the source, on the launcher. Their blobs can be read in the block."""
+        tasks = itertools.islice(
+            (task for part in self.parts() for task in self.tasks(part)), _MOST_LEADING_TASKS
+        )
+        with tempfile.TemporaryDirectory(prefix="shardwright-") as scratch:
+            found = (item for task in tasks for item in self.read(task, scratch) if isinstance(item, Sample))
+            yield list(itertools.islice(found, count))
 
 
 def _with_found_gathered(items: Iterable[Any]) -> Iterator[Any]:

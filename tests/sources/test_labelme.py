@@ -110,6 +110,12 @@ def test_the_image_is_found_beside_the_file_by_its_path_or_inside_it(tmp_path, s
         assert found.rows == [(*row, None)] and found.images == [PHOTO] and not found.notes
 
 
+def test_folders_that_differ_only_in_a_splits_name_are_splits(tmp_path, scan):
+    for folder in ("seg_train", "seg_test"):
+        tree(tmp_path / folder, {"a.json": labelme(BOX), "a.jpg": PHOTO})
+    assert scan(tmp_path).rows == [("test", "seg_test/a.jpg", None), ("train", "seg_train/a.jpg", None)]
+
+
 def test_faults_are_named_and_images_with_no_file_are_counted(tmp_path, scan):
     files = {
         "a.json": labelme(BOX),

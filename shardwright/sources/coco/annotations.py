@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
-from shardwright.dataset.sample import Annotation
+from shardwright.dataset.sample import Annotation, Sample
 from shardwright.errors import BadAnnotation, BadRow, DataError
 from shardwright.features.captions import Captions
 from shardwright.features.label import Label
@@ -23,6 +23,8 @@ from shardwright.sources.coco.groups import Mention
 from shardwright.sources.fields.boxes import turned_corners
 from shardwright.sources.plan import Fact
 from shardwright.text import shorten
+
+T = TypeVar("T")
 
 _USES_CATEGORY_0 = re.compile(rb'"category_id"\s*:\s*"?0\b')
 _USED_OF_AN_IMAGE = ("id", "file_name", "width", "height")
@@ -162,12 +164,6 @@ def _is_pair(line: Any) -> bool:
     return isinstance(line, list) and len(line) == 2 and all(type(end) is int for end in line)
 
 
-class ImageValues(NamedTuple):
-    label: str | None
-    annotations: tuple[Annotation, ...]
-    meta: str
-
-
 class _Said(NamedTuple):
     """What one file says of the image."""
 
@@ -184,8 +180,8 @@ class ImageReader:
         self._categories = categories
         self._spool = spool
 
-    def read(self, mentions: Sequence[Mention]) -> ImageValues:
-        """Raises BadAnnotation."""
+    def annotated(self, sample: Sample, mentions: Sequence[Mention]) -> Sample:
+        """The sample, with what the files say of its image. Raises BadAnnotation."""
         said: dict[CocoContent, _Said] = {}
         for file_number, entry, annotations, fault in mentions:
             if fault:
@@ -203,12 +199,13 @@ class ImageReader:
 
         entry_fields = next(iter(said.values())).entry
         meta = {field: value for field, value in entry_fields.items() if field not in _USED_OF_AN_IMAGE}
-        return ImageValues(label, tuple(values), Meta.parse({**meta, "image_id": entry_fields["id"]}))
+        meta["image_id"] = entry_fields["id"]
+        return sample._replace(label=label, annotations=tuple(values), meta=Meta.parse(meta))
 
     def _objects(self, main: _Said, with_keypoints: _Said | None) -> PackedObjects:
-        rows = self._rows(main)
+        rows = self._each(main, self._row)
         if with_keypoints and with_keypoints is not main:
-            _add_keypoints(rows, self._rows(with_keypoints), main.file, with_keypoints.file)
+            _add_keypoints(rows, self._each(with_keypoints, self._row), main.file, with_keypoints.file)
         return pack_objects(
             rows,
             main.file.name,
@@ -217,14 +214,21 @@ class ImageReader:
             spool=self._spool,
         )
 
-    def _rows(self, said: _Said) -> list[ObjectRow]:
-        rows = []
+    def _each(self, said: _Said, read: Callable[[dict[str, Any], Category], T]) -> list[T]:
+        """What `read` makes of each annotation and its category."""
+        categories = self._categories.by_file[said.file.name]
+        values = []
         for position, annotation in enumerate(said.annotations):
+            raw = annotation.get("category_id")
             try:
-                rows.append(self._row(annotation, self._category(annotation, said.file)))
+                if (number := id_key(raw)) is None:
+                    raise ValueError("it has no category_id")
+                if number not in categories:
+                    raise ValueError(f'its category_id is {shorten(repr(raw))}, which "categories" lacks')
+                values.append(read(annotation, categories[number]))
             except ValueError as error:
                 raise _bad(said.file, position, annotation.get("id"), error) from None
-        return rows
+        return values
 
     def _row(self, annotation: dict[str, Any], category: Category) -> ObjectRow:
         get = annotation.get
@@ -250,16 +254,6 @@ class ImageReader:
             fields=fields,
         )
 
-    def _category(self, annotation: dict[str, Any], file: CocoFile) -> Category:
-        raw = annotation.get("category_id")
-        number = id_key(raw)
-        if number is None:
-            raise ValueError("it has no category_id")
-        category = self._categories.by_file[file.name].get(number)
-        if category is None:
-            raise ValueError(f'its category_id is {shorten(repr(raw))}, which "categories" lacks')
-        return category
-
     def _keypoints(self, raw: Any, category: Category) -> Any:
         """In the dataset's order, which differs from the category's where categories have their own."""
         places = category.keypoint_places
@@ -275,12 +269,7 @@ class ImageReader:
         return keypoints
 
     def _label(self, said: _Said) -> str:
-        labels = set()
-        for position, annotation in enumerate(said.annotations):
-            try:
-                labels.add(self._category(annotation, said.file).name)
-            except ValueError as error:
-                raise _bad(said.file, position, annotation.get("id"), error) from None
+        labels = set(self._each(said, lambda _, category: category.name))
         if len(labels) != 1:
             raise BadAnnotation(
                 f"{said.file.name} has no boxes, and gives this image {len(labels)} classes, not one"

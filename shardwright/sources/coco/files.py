@@ -1,13 +1,16 @@
 """Finding the COCO files of a SOURCE, and what each holds."""
 
+import functools
 import itertools
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from shardwright import storage
+from shardwright.common.batching import batches_by_size
 from shardwright.common.private import without_secrets
 from shardwright.errors import UsageError
 from shardwright.recipe.label_files import LabelFile
@@ -18,7 +21,8 @@ from shardwright.sources.files.text import TextFile, decode_loosely
 from shardwright.sources.parse.large_json import LargeJson
 from shardwright.text import printable
 
-HEAD_BYTES = 1 << 16
+_HEAD_BYTES = 1 << 16
+_HEADS_AT_ONCE = 256
 _FIRST_ITEMS = 200
 _TELLTALE = re.compile(r'"(?:images|annotations|categories|licenses)"\s*:\s*\[\s*[{\]]')
 _FROM_LABEL_STUDIO = re.compile(rb'"contributor"\s*:\s*"Label Studio"')
@@ -48,21 +52,23 @@ class CocoContent(Enum):
 class CocoFile:
     """A file that `open_coco` has found to be COCO's."""
 
-    split: str | None  # As its path says.
-    first_names: list[str]  # Of its first images.
-
     def __init__(self, lists: LargeJson, first_names: list[str]) -> None:
         self.lists = lists
         self.path = lists.file.path
         self.name = lists.name
-        self.first_names = first_names
+        self.first_names = first_names  # Of its first images.
         self.content = _content_of(lists)
         folder, name = posixpath.split(self.name)
         self.split = meanings.split_named(name) or meanings.split_of_path(folder, alone=True)
         self.is_from_label_studio = _is_from_label_studio(self.path)
 
+    def image_names(self) -> Iterator[str]:
+        return filter(
+            None, (image_name(item) for item in self.lists.items("images") if isinstance(item, dict))
+        )
 
-def may_be_coco(head: bytes) -> bool:
+
+def _may_be_coco(head: bytes) -> bool:
     """Whether a file that starts so is worth a whole pass."""
     text = decode_loosely(head).lstrip()
     return text.startswith("{") and _TELLTALE.search(text) is not None
@@ -146,43 +152,36 @@ def named_files(survey: Survey) -> list[LabelFile]:
 
 def find_files(survey: Survey) -> CocoSearch:
     """The files that the user named, or else all under SOURCE. Raises DataError for one that is broken."""
-    tree = survey.tree
-    if named := named_files(survey):
-        files = _open_named(survey, named)
-        return CocoSearch(files, survey.image_folders() if files else [])
+    # Opening one is a pass over all of it.
+    opened = functools.cache(lambda path: open_coco(survey.text(path), survey.name_of(path)))
 
-    opened: dict[str, CocoFile | None] = {}
-    if not any(
-        _open_all(survey, _likely_in_folder(_seen_json(survey, seen)), opened) for seen in survey.seen
-    ):
+    def coco_among(paths: Iterable[str]) -> list[CocoFile]:
+        return list(filter(None, map(opened, sorted(paths))))
+
+    if splits := dict(named_files(survey)):
+        sizes = {path: entry.size for path, entry in zip(splits, storage.stat_all(list(splits))) if entry}
+        files = coco_among(_likely(sizes))
+        for file in files:
+            file.split = splits.pop(file.path) or file.split
+        if files and splits:
+            raise UsageError(
+                f"--labels names {files[0].name}, which is a COCO file, and {printable(min(splits))}, which "
+                "is not. Give files of one kind."
+            )
+        return CocoSearch(files, survey.image_folders())
+
+    in_each_folder = (coco_among(_likely_in_folder(_seen_json(survey, seen))) for seen in survey.seen)
+    if not (first := next(filter(None, in_each_folder), None)):
         return CocoSearch([], [])
     # The survey saw only a sample, and a file that it missed would be images lost. So all is listed now.
-    json_by_folder: dict[str, dict[str, int]] = {}
+    json_by_folder: dict[str, dict[str, int]] = defaultdict(dict)
     image_folders = set()
-    for folder, entries in tree.all_listings():
+    for folder, entries in survey.tree.all_listings():
         if any(map(names.is_image, entries)):
             image_folders.add(folder.path)
-        sizes = json_by_folder.setdefault(folder.path, {})
-        sizes.update(_json_sizes(tree, folder.path, entries.values()))
-    paths = sorted(
-        {*opened, *(path for sizes in json_by_folder.values() for path in _likely_in_folder(sizes))}
-    )
-    return CocoSearch(_open_all(survey, paths, opened), sorted(image_folders))
-
-
-def _open_named(survey: Survey, named: list[LabelFile]) -> list[CocoFile]:
-    """All of them, or none if none is COCO's."""
-    splits = dict(named)
-    sizes = {path: entry.size for path, entry in zip(splits, storage.stat_all(list(splits))) if entry}
-    files = _open_all(survey, _likely(sizes), {})
-    for file in files:
-        file.split = splits.pop(file.path) or file.split
-    if files and splits:
-        raise UsageError(
-            f"--labels names {files[0].name}, which is a COCO file, and {printable(min(splits))}, which is "
-            "not. Give files of one kind."
-        )
-    return files
+        json_by_folder[folder.path] |= _json_sizes(survey.tree, folder.path, entries.values())
+    paths = {file.path for file in first}.union(*map(_likely_in_folder, json_by_folder.values()))
+    return CocoSearch(coco_among(paths), sorted(image_folders))
 
 
 def _seen_json(survey: Survey, seen: SeenFolder) -> dict[str, int]:
@@ -210,25 +209,11 @@ def _likely_in_folder(sizes: Mapping[str, int]) -> list[str]:
 
 def _likely(sizes: Mapping[str, int]) -> list[str]:
     """Those that start as COCO's do. A name that only COCO's have will do too: that file may be cut short."""
-    named = [path for path in sizes if _COCOS_OWN_NAME.fullmatch(storage.name(path))]
-    paths = sorted(path for path, size in sizes.items() if size > 0 and path not in named)
-    return sorted(
-        named + [path for path, head in zip(paths, _heads(paths, sizes)) if head and may_be_coco(head)]
-    )
-
-
-def _heads(paths: list[str], sizes: Mapping[str, int]) -> Iterator[bytes | None]:
-    for start in range(0, len(paths), 256):
-        batch = paths[start : start + 256]
-        yield from storage.read_ranges([(path, 0, min(sizes[path], HEAD_BYTES)) for path in batch])
-
-
-def _open_all(survey: Survey, paths: Iterable[str], opened: dict[str, CocoFile | None]) -> list[CocoFile]:
-    """Those that are COCO's. `opened` remembers each, since opening one is a pass over all of it."""
-    files = []
-    for path in paths:
-        if path not in opened:
-            opened[path] = open_coco(survey.text(path), survey.name_of(path))
-        if file := opened[path]:
-            files.append(file)
-    return files
+    likely = [path for path in sizes if _COCOS_OWN_NAME.fullmatch(storage.name(path))]
+    others = [
+        (path, 0, min(size, _HEAD_BYTES)) for path, size in sizes.items() if size > 0 and path not in likely
+    ]
+    for batch in batches_by_size(others, lambda _: 1, _HEADS_AT_ONCE):
+        heads = storage.read_ranges(batch)
+        likely += [path for (path, _, _), head in zip(batch, heads) if head and _may_be_coco(head)]
+    return likely

@@ -32,45 +32,39 @@ class FileGroup(NamedTuple):
     split: str | None
 
 
-class Grouping(NamedTuple):
-    groups: list[FileGroup]
-    facts: list[Fact]
-
-
-def group_files(search: CocoSearch, survey: Survey) -> Grouping:
+def group_files(search: CocoSearch, survey: Survey) -> tuple[list[FileGroup], list[Fact]]:
     """A file whose images are nowhere is left out, as when only one split's were downloaded."""
-    grouping = Grouping([], [])
+    groups, facts = [], []
     by_folder: dict[PathRule, list[CocoFile]] = defaultdict(list)
     for file in search.files:
         if file.content is CocoContent.PANOPTIC:
-            grouping.facts.append(_left_out(file, "panoptic annotations are not supported"))
+            facts.append(_left_out(file, "panoptic annotations are not supported"))
         elif not file.first_names:
-            grouping.facts.append(_left_out(file, "it lists no images"))
+            facts.append(_left_out(file, "it lists no images"))
         elif rule := _rule_for(file, survey, search.image_folders):
             by_folder[rule].append(file)
         else:
-            grouping.facts.append(_left_out(file, "its images were not found"))
+            facts.append(_left_out(file, "its images were not found"))
 
     for rule, files in by_folder.items():
         by_split: dict[str | None, list[CocoFile]] = defaultdict(list)
-        for file in _without_rivals(files, rule, survey, grouping.facts):
+        for file in _without_rivals(files, rule, survey, facts):
             by_split[file.split or split_of_image_folder(rule.folder, survey.tree)].append(file)
         if None in by_split and len(by_split) > 1:
             by_split["train"] += by_split.pop(None)
         for split, of_split in by_split.items():
             of_split.sort(key=lambda file: file.content.value)
-            grouping.groups.append(FileGroup(of_split, rule, split))
-    return grouping
+            groups.append(FileGroup(of_split, rule, split))
+    return groups, facts
 
 
 def _without_rivals(
     files: list[CocoFile], rule: PathRule, survey: Survey, facts: list[Fact]
-) -> Iterator[CocoFile]:
+) -> list[CocoFile]:
     """Of the files for one folder, those that do not give the same images other annotations of one sort."""
     if len(files) == 1:
-        yield from files
-        return
-    listed = {file: _names_in(file, rule) for file in files}
+        return files
+    listed = {file: set(map(rule.rest_of, file.image_names())) for file in files}
     reasons = {file: _why_superfluous(file, listed, rule, survey) for file in files}
     facts.extend(_left_out(file, reason) for file, reason in reasons.items() if reason)
     kept = [file for file in files if not reasons[file]]
@@ -87,7 +81,7 @@ def _without_rivals(
                 f"both {one.name} and {other.name} annotate the same images. Move one away, or choose."
                 + choices(commands)
             )
-    yield from kept
+    return kept
 
 
 def _why_superfluous(
@@ -105,11 +99,6 @@ def _why_superfluous(
     if is_divided and listed[file] <= set().union(*(listed[part] for part in parts)):
         return "the files of the splits have all of its images"
     return None
-
-
-def _names_in(file: CocoFile, rule: PathRule) -> set[str]:
-    images = (image for image in file.lists.items("images") if isinstance(image, dict))
-    return {rule.rest_of(name) for name in map(image_name, images) if name}
 
 
 def _rule_for(file: CocoFile, survey: Survey, image_folders: Sequence[str]) -> PathRule | None:

@@ -246,13 +246,8 @@ def _prefix(steps: Steps) -> str:
 
 def mask_folders(image_folders: Iterable[str]) -> set[str]:
     """The paths of the folders that are named for masks or annotations, beside others with images."""
-    siblings = defaultdict(set)
-    for path in image_folders:
-        steps = path.split("/")
-        for depth, name in enumerate(steps):
-            siblings["/".join(steps[:depth])].add(name)
     found = set()
-    for parent, group in siblings.items():
+    for parent, group in _siblings(image_folders).items():
         roles = {name: meanings.role_of(name) for name in group}
         masks = {name for name in group if roles[name] in (FolderRole.MASKS, FolderRole.ANNOTATIONS)}
         others = group - masks - {""}
@@ -264,17 +259,22 @@ def mask_folders(image_folders: Iterable[str]) -> set[str]:
 
 def splits_of_folders(folders: Collection[str]) -> dict[str, str | None]:
     """The outermost name that speaks of a split decides, but one above all the images is the last resort."""
-    children = defaultdict(set)
-    for folder in folders:
-        steps = folder.split("/")
-        for depth, name in enumerate(steps):
-            children[tuple(steps[:depth])].add(name)
-    among = {above: meanings.splits_among(inner) for above, inner in children.items()}
+    among = {parent: meanings.splits_among(group) for parent, group in _siblings(folders).items()}
     shared = posixpath.commonpath(list(folders)) if folders else ""
     num_shared = shared.count("/") + 1 if shared else 0
     found = {}
     for folder in folders:
         steps = folder.split("/")
-        splits = [among[tuple(steps[:depth])].get(name) for depth, name in enumerate(steps)]
+        splits = [among["/".join(steps[:depth])].get(name) for depth, name in enumerate(steps)]
         found[folder] = next(filter(None, [*splits[num_shared:], *reversed(splits[:num_shared])]), None)
+    return found
+
+
+def _siblings(folders: Iterable[str]) -> dict[str, set[str]]:
+    """The names of the folders that lie side by side, by the path of the one that holds them."""
+    found = defaultdict(set)
+    for folder in folders:
+        steps = folder.split("/")
+        for depth, name in enumerate(steps):
+            found["/".join(steps[:depth])].add(name)
     return found

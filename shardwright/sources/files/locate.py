@@ -59,13 +59,12 @@ def candidates(written: str, folders: Sequence[str], tree: Tree) -> list[str]:
 
     No name leads out of an archive: neither the one that SOURCE is, nor the one that the name is written in.
     """
+    paths = _paths(written, folders, tree)
     if archive := storage.archive_of(tree.root):
-        return [path for path in _paths(written, folders, tree) if path.startswith(f"{archive}/")]
-    archives = [archive for archive in map(storage.archive_of, folders) if archive]
-    if not archives:
-        return _paths(written, folders, tree)
-    allowed = tuple(f"{folder}/" for folder in (*archives, tree.root))
-    return [path for path in _paths(written, folders, tree) if path.startswith(allowed)]
+        return [path for path in paths if path.startswith(f"{archive}/")]
+    if archives := [f"{archive}/" for archive in map(storage.archive_of, folders) if archive]:
+        return [path for path in paths if path.startswith((*archives, f"{tree.root}/"))]
+    return paths
 
 
 def _paths(written: str, folders: Sequence[str], tree: Tree) -> list[str]:

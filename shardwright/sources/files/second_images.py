@@ -11,27 +11,26 @@ from fractions import Fraction
 from PIL import Image
 
 from shardwright import storage
-from shardwright.errors import DataError
 from shardwright.features.arrays import is_free_name
 from shardwright.recipe.values import PairPlace
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.listing import Tree
-from shardwright.sources.request import Request, build_command, choices, some
+from shardwright.sources.request import Request, build_command, command_adding, in_doubt, some
 from shardwright.text import printable, shorten
 
 _SECOND_WORDS = names.words("depth disp disparity normal normals flow thermal nir ir alpha matte trimap")
 _FOLDERS_OF_SECONDS = _SECOND_WORDS - {"normal", "alpha", "matte"}
-_OPPOSITES = (
-    "hr lr",
-    "before after",
-    "clean noisy",
-    "blur sharp",
-    "input target",
-    "high low",
-    "clear hazy",
-    "left right",
-)
-_TARGET_WORDS = names.words("hr after clean sharp target high clear right")
+# For each word that names a folder of images, the one that names their partners'.
+_OPPOSITES = {
+    "lr": "hr",
+    "before": "after",
+    "noisy": "clean",
+    "blur": "sharp",
+    "input": "target",
+    "low": "high",
+    "hazy": "clear",
+    "left": "right",
+}
 _SCALE = re.compile(r"(?<=\d)_?x[2348]$")
 _WORD_AFTER_A_STEM = re.compile(r"(?P<stem>.+)(?P<ending>(?P<gap>[._-])(?P<word>[^\W\d_]+)\.\w+)")
 _PAIR_WORDS = "|".join(sorted(_SECOND_WORDS | names.words("rgb color colour img image left right hr lr")))
@@ -52,20 +51,16 @@ def refuse_second_images(paths: Sequence[str], request: Request, kind: str) -> N
             return
         commands = {}
         if ending.startswith(".") or kind != "tars":
-            name = _pair_name(ending[1:].partition(".")[0])
-            command = build_command(request, pair=(*request.pair, PairPlace(name, ending)))
-            commands["pair each with the image of its stem"] = command
+            place = PairPlace(_pair_name(ending[1:].partition(".")[0]), ending)
+            commands["pair each with the image of its stem"] = command_adding(request, "pair", place)
         if ending.startswith("."):
-            command = build_command(request, companion=(*request.companion, ending[1:].lower()))
+            command = command_adding(request, "companion", ending[1:].lower())
             commands["keep each as a file that travels with its image"] = command
         if kind != "tars":
-            commands["leave them out"] = build_command(
-                request, ignore=(*request.ignore, f"*{glob.escape(ending)}")
-            )
+            commands["leave them out"] = command_adding(request, "ignore", f"*{glob.escape(ending)}")
         commands["build them as samples of their own"] = build_command(request, kind=kind)
-        raise DataError(
-            f"in {printable(request.path)}, the files named *{shorten(ending)} seem to belong to other "
-            "images." + choices(commands)
+        raise in_doubt(
+            request, f"the files named *{shorten(ending)} seem to belong to other images", commands
         )
 
 
@@ -99,10 +94,10 @@ def refuse_shared_masks(doubted: Iterable[str], num_paired: int, request: Reques
                 rivals[differing[0]] += 1
     for pair, count in rivals.most_common(1):
         if count > num_paired:
-            raise DataError(
-                f"in {printable(request.path)}, the images in {some(f'{name}/' for name in pair)} share "
-                f"their masks, and seem to be pairs.{choices(pair_commands(pair, request))}"
+            cause = (
+                f"the images in {some(f'{name}/' for name in pair)} share their masks, and seem to be pairs"
             )
+            raise in_doubt(request, cause, pair_commands(pair, request))
 
 
 def pair_commands(folders: tuple[str, str], request: Request) -> dict[str, str]:
@@ -110,7 +105,7 @@ def pair_commands(folders: tuple[str, str], request: Request) -> dict[str, str]:
     own_names = sorted(map(posixpath.basename, folders), key=lambda name: (_seems_second(name), name))
     commands = {}
     for first, second in [own_names] if _is_second(own_names[1]) else [own_names, own_names[::-1]]:
-        command = build_command(request, pair=(*request.pair, PairPlace(_pair_name(second), second)))
+        command = command_adding(request, "pair", PairPlace(_pair_name(second), second))
         commands[f"pair each image in {printable(first)}/ with its partner in {printable(second)}/"] = command
     return commands
 
@@ -120,7 +115,9 @@ def _is_second(folder_name: str) -> bool:
 
 
 def _seems_second(folder_name: str) -> bool:
-    return _is_second(folder_name) or not _TARGET_WORDS.isdisjoint(meanings.words_of(folder_name))
+    return _is_second(folder_name) or any(
+        word in _OPPOSITES.values() for word in meanings.words_of(folder_name)
+    )
 
 
 def _pair_name(word: str) -> str:
@@ -139,8 +136,9 @@ def _key(path: str) -> str:
 
 def _are_named_as_a_pair(one: str, other: str) -> bool:
     first, second = (set(meanings.words_of(posixpath.basename(path))) for path in (one, other))
-    opposites = (pair.split() for pair in _OPPOSITES)
-    are_opposites = any({a, b} <= first ^ second and (a in first) != (b in first) for a, b in opposites)
+    are_opposites = any(
+        {a, b} <= first ^ second and (a in first) != (b in first) for a, b in _OPPOSITES.items()
+    )
     return are_opposites or not _FOLDERS_OF_SECONDS.isdisjoint(first ^ second)
 
 

@@ -36,7 +36,7 @@ def label_pattern(request: Request, folders: Sequence[SeenFolder]) -> LabelPatte
     if request.label_field is not None:
         raise UsageError("--label-pattern and --label-field both say what the label is. Give one of them.")
     regex = re.compile(request.label_pattern)
-    paths = [printable(seen.folder.path_of(item.image)) for seen in folders for item in seen.bundles]
+    paths = [printable(path) for seen in folders for path in seen.images]
     shared = posixpath.commonpath([posixpath.dirname(path) for path in paths]) if paths else ""
     whole = LabelPattern(regex)
     labels = set(map(whole.label_in, paths)) - {None}
@@ -60,7 +60,7 @@ def parent_folder(*, never: Collection[str], passed_over: Collection[str]) -> st
     An image in a folder named in `never` gets no label. For one in `passed_over`, the folder above counts.
     """
     start = f"(?:^|/)(?!(?:{any_of(never)})/)" if never else ""
-    middle = f"(?:(?:{any_of(passed_over)})/)?" if passed_over else ""
+    middle = f"(?:(?:{any_of(passed_over)})/)*" if passed_over else ""
     return f"{start}([^/]+)/{middle}[^/]+$"
 
 

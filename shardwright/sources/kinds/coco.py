@@ -1,7 +1,7 @@
 """COCO files and their images. One worker streams each split's files, and many read the annotations."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +11,14 @@ from shardwright.dataset.sample import Reject
 from shardwright.errors import BadAnnotation, DataError
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.sources.coco.annotations import Categories, ImageReader
-from shardwright.sources.coco.files import CocoContent, CocoSearch, find_files, image_name, named_files
-from shardwright.sources.coco.groups import FileGroup, GatheredImage, Grouping, gather, group_files
+from shardwright.sources.coco.files import (
+    CocoContent,
+    CocoFile,
+    CocoSearch,
+    find_files,
+    named_files,
+)
+from shardwright.sources.coco.groups import FileGroup, GatheredImage, gather, group_files
 from shardwright.sources.files import locate, meanings, names
 from shardwright.sources.files.finder import ImageFinder, ImageName
 from shardwright.sources.files.layout import layout_of
@@ -35,11 +41,6 @@ class CocoImages(NamedTuple):
     images: list[GatheredImage]
 
 
-class CocoFindings(NamedTuple):
-    search: CocoSearch
-    grouping: Grouping
-
-
 @dataclass(frozen=True)
 class Coco(Kind):
     name = "coco"
@@ -60,24 +61,23 @@ class Coco(Kind):
         if request.kind is None and not request.wants_labels:
             return None
         search = find_files(survey)
-        if all(file.content is CocoContent.NOTHING for file in search.files) and not (
-            search.files and request.kind
-        ):
+        is_annotated = any(file.content is not CocoContent.NOTHING for file in search.files)
+        if not (is_annotated or (search.files and request.kind)):
             return None
         if not is_asked_for and _has_label_table(survey, search):
             return None
-        grouping = group_files(search, survey)
-        if not (grouping.groups or is_asked_for) and _is_stray(survey, search):
+        groups, facts = group_files(search, survey)
+        if not (groups or is_asked_for) and _is_stray(survey, search):
             return None
-        first = grouping.groups[0].files[0] if grouping.groups else search.files[0]
+        first = groups[0].files[0] if groups else search.files[0]
         reason = f"{first.name} lists images and their annotations"
-        return Claim(Rank.TELLTALE, reason, CocoFindings(search, grouping))
+        return Claim(Rank.TELLTALE, reason, (search.files, groups, facts))
 
     @classmethod
     def plan(cls, survey: Survey, claim: Claim) -> Plan:
-        groups, facts = claim.findings.grouping
+        files, groups, facts = claim.findings
         if not groups:
-            raise _no_images(survey, claim.findings)
+            raise _no_images(survey, files, facts)
         request, tree = survey.request, survey.tree
         refuse_other_flags(request, "COCO annotations", "folders")
         categories = Categories([file for group in groups for file in group.files], request.literal_labels)
@@ -118,7 +118,9 @@ class Coco(Kind):
         group = self.groups[task.group_number]
         reader = ImageReader(group.files, self.categories, spool)
         finder = ImageFinder(self.tree, (), group.rule)
-        splits_by_folder = _splits_in_names(group)
+        # One file for all splits may name `train/1.jpg` and `val/2.jpg`. Among classes, `train` is one.
+        tops = {names.top_folder(name) for file in group.files for name in file.first_names}
+        has_split_folders = all(map(meanings.split_of_folder, tops))
         wanted = [ImageName(image.written) for image in task.images]
         for (written, mentions), name, file in zip(task.images, wanted, finder.find(wanted)):
             declared_in = group.files[mentions[0].file_number].name
@@ -127,35 +129,22 @@ class Coco(Kind):
             if file is None:
                 yield Reject(source, locate.why_missing(written, declared_in))
                 continue
+            split = group.split
+            if split is None and has_split_folders:
+                split = meanings.split_of_folder(names.top_folder(source))
+            sample = sample_at(source, split, file.as_image(), file.is_lossless, declared_in=declared_in)
             try:
-                values = reader.read(mentions)
+                yield reader.annotated(sample, mentions)
             except BadAnnotation as fault:
                 yield Reject(source, str(fault))
-                continue
-            split = group.split or splits_by_folder(names.top_folder(source))
-            sample = sample_at(
-                source, split, file.as_image(), file.is_lossless, values.annotations, declared_in
-            )
-            yield sample._replace(label=values.label, meta=values.meta)
 
     def _named_paths(self) -> Iterator[str]:
         for files, rule, _ in self.groups:
             finder = ImageFinder(self.tree, (), rule)
             for file in files:
                 yield file.path
-                for image in file.lists.items("images"):
-                    if isinstance(image, dict) and (written := image_name(image)):
-                        yield from finder.all_paths(ImageName(written))
-
-
-def _splits_in_names(group: FileGroup) -> Callable[[str], str | None]:
-    """One file for all splits may name `train/1.jpg` and `val/2.jpg`. Among classes, `train` is one."""
-    tops = {names.top_folder(name) for file in group.files for name in file.first_names}
-    return (
-        functools.cache(meanings.split_of_folder)
-        if all(map(meanings.split_of_folder, tops))
-        else lambda top: None
-    )
+                for written in file.image_names():
+                    yield from finder.all_paths(ImageName(written))
 
 
 def _size_of(item: GatheredImage | Reject) -> int:
@@ -177,26 +166,17 @@ def _is_stray(survey: Survey, search: CocoSearch) -> bool:
     return has_classes or has_shards
 
 
-def _no_images(survey: Survey, findings: CocoFindings) -> DataError:
-    files = [
-        file
-        for file in findings.search.files
-        if file.first_names and file.content is not CocoContent.PANOPTIC
-    ]
-    if not files:
-        return DataError(
-            f"no samples in {printable(survey.request.path)}. {findings.grouping.facts[0].text}."
-        )
-    file = files[0]
+def _no_images(survey: Survey, files: list[CocoFile], left_out: list[Fact]) -> DataError:
+    file = next(
+        (file for file in files if file.first_names and file.content is not CocoContent.PANOPTIC), None
+    )
+    if file is None:
+        return DataError(f"no samples in {printable(survey.request.path)}. {left_out[0].text}.")
     archives = [path for path in survey.other_files() if names.extension(path) in ("zip", "tgz", "gz")]
     advice = f"If {printable(archives[0])} has them, unpack it" if archives else "Put them beside it"
-    commands = {
-        "build the images that are there, with no annotations": build_command(
-            survey.request, kind="folders", labels=None
-        )
-    }
+    command = build_command(survey.request, kind="folders", labels=None)
+    commands = {"build the images that are there, with no annotations": command} if survey.images() else {}
     return DataError(
         f"the images that {file.name} names, such as {shorten(file.first_names[0])}, were not found. "
-        f"{advice}. Or give their folder as SOURCE and that file as --labels."
-        + (choices(commands) if survey.count_images() else "")
+        f"{advice}. Or give their folder as SOURCE and that file as --labels.{choices(commands)}"
     )

@@ -10,9 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shardwright import storage
-from shardwright.common.batching import batches_by_size
-from shardwright.dataset.sample import Annotation, Reject
+from shardwright.dataset.sample import Annotation, Reject, Sample
 from shardwright.errors import BadAnnotation, BadRow
 from shardwright.features.classes import sort_classes
 from shardwright.features.meta import Meta
@@ -25,6 +23,7 @@ from shardwright.sources.files.finder import ImageFinder, ImageName
 from shardwright.sources.files.listing import Branch, Listing, Tree, Unused
 from shardwright.sources.files.locate import LocatedFile
 from shardwright.sources.files.survey import Survey
+from shardwright.sources.files.tree_files import read_small_files, tree_file
 from shardwright.sources.named_images import account_for_the_rest, refuse_other_flags, sample_at
 from shardwright.sources.parse.labelme_shapes import point_labels, read_shapes
 from shardwright.sources.parse.strict_json import load_object
@@ -34,7 +33,6 @@ from shardwright.storage import Blob, Entry
 from shardwright.text import printable, shorten
 
 MAX_FILE_BYTES = 128 << 20  # More than other JSON, since it may hold the photo.
-_BYTES_AT_ONCE = 16 << 20
 _FIRST_OF_A_FOLDER = 4
 _FILES_TO_LOOK_FOR_POINTS_IN = 100
 _MOST_KEYPOINTS = 1000
@@ -47,7 +45,7 @@ _USUAL_FIELDS = frozenset(
 class LabelmeFile(NamedTuple):
     path: str  # In the tree.
     fields: dict[str, Any]
-    fault: str = ""  # Why it could not be read. It follows the file's name.
+    fault: str = ""  # Why it could not be read.
 
     @property
     def image_path(self) -> str:
@@ -56,32 +54,22 @@ class LabelmeFile(NamedTuple):
 
     @property
     def is_labelme(self) -> bool:
-        return isinstance(self.fields.get("shapes"), list) and not {"imagePath", "imageData"}.isdisjoint(
-            self.fields
-        )
-
-
-class FoundImage(NamedTuple):
-    source: str
-    blob: Blob
-    is_lossless: bool
+        has_image = "imagePath" in self.fields or "imageData" in self.fields
+        return has_image and isinstance(self.fields.get("shapes"), list)
 
 
 def json_files(tree: Tree, listing: Listing, encoding: str, most: int | None = None) -> Iterator[LabelmeFile]:
     """The JSON files of a listing, whatever they hold."""
-    entries = [entry for name, entry in listing.files.items() if names.extension(name) == "json"][:most]
-    for batch in batches_by_size(entries, lambda entry: entry.size, _BYTES_AT_ONCE):
-        paths = [listing.folder.path_of(entry.name) for entry in batch if entry.size <= MAX_FILE_BYTES]
-        contents = dict(zip(paths, storage.read_if_there(map(tree.path, paths))))
-        for entry in batch:
-            path = listing.folder.path_of(entry.name)
-            if path not in contents:
-                yield LabelmeFile(path, {}, f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-                continue
-            try:
-                yield LabelmeFile(path, load_object(contents.pop(path) or b"", encoding, path))
-            except BadRow as fault:
-                yield LabelmeFile(path, {}, str(fault))
+    chosen = [name for name in listing.files if names.extension(name) == "json"][:most]
+    files = [tree_file(tree, listing, name) for name in chosen]
+    for file, data in zip(files, read_small_files(files, MAX_FILE_BYTES)):
+        if isinstance(data, BadAnnotation):
+            yield LabelmeFile(file.name, {}, str(data))
+            continue
+        try:
+            yield LabelmeFile(file.name, load_object(data, encoding, file.name))
+        except BadRow as fault:
+            yield LabelmeFile(file.name, {}, f"{printable(file.name)} {fault}")
 
 
 def image_file_of(file: LabelmeFile, beside: Sequence[str], tree: Tree) -> LocatedFile | None:
@@ -110,26 +98,23 @@ def image_file_of(file: LabelmeFile, beside: Sequence[str], tree: Tree) -> Locat
     return finder.find([ImageName(last_name)])[0]
 
 
-def find_image(file: LabelmeFile, beside: Sequence[str], tree: Tree, spool: AnnotationSpool) -> FoundImage:
-    """`image_file_of`, else the copy inside the file. Raises BadAnnotation."""
+def find_image(
+    file: LabelmeFile, beside: Sequence[str], tree: Tree, spool: AnnotationSpool
+) -> tuple[str, Blob, bool]:
+    """The name, bytes and losslessness of `image_file_of`, else of the copy inside. Raises BadAnnotation."""
     if image := image_file_of(file, beside, tree):
         source = locate.source_name(image.path, posixpath.basename(file.image_path), tree)
-        return FoundImage(source, image.as_image(), image.is_lossless)
+        return source, image.as_image(), image.is_lossless
     if not file.fields.get("imageData"):
         raise BadAnnotation(locate.why_missing(file.image_path, file.path))
-    return _embedded(file, spool)
-
-
-def _embedded(file: LabelmeFile, spool: AnnotationSpool) -> FoundImage:
     try:
         data = base64.b64decode(file.fields["imageData"])
     except (TypeError, ValueError):
-        raise BadAnnotation(
-            f"the image is missing, and the imageData of {printable(file.path)} is not base64"
-        ) from None
+        reason = f"the image is missing, and the imageData of {printable(file.path)} is not base64"
+        raise BadAnnotation(reason) from None
     extension = names.sniff(data) or "jpg"
     blob = spool.add(data)._replace(stamp=hashlib.sha256(data).hexdigest())
-    return FoundImage(printable(f"{names.stem(file.path)}.{extension}"), blob, extension in names.LOSSLESS)
+    return printable(f"{names.stem(file.path)}.{extension}"), blob, extension in names.LOSSLESS
 
 
 @dataclass(frozen=True)
@@ -159,17 +144,12 @@ class Labelme(Kind):
     @classmethod
     def plan(cls, survey: Survey, claim: Claim) -> Plan:
         refuse_other_flags(survey.request, "labelme annotations", "sidecars")
-        reader = cls(survey.tree, survey.request, _keypoint_names(survey), _splits_by_folder(survey))
+        keypoint_names, splits = _keypoint_names(survey), _splits_by_folder(survey)
         facts = [Fact("labels", "the shapes in a JSON file for each image")]
-        facts += [
-            Fact("splits", f"{printable(folder)}/ is {split}")
-            for folder, split in sorted(reader.splits.items())
-        ]
+        facts += [Fact("splits", f"{printable(folder)}/ is {splits[folder]}") for folder in sorted(splits)]
+        reader = cls(survey.tree, survey.request, keypoint_names, splits)
         return Plan(
-            "labelme",
-            reader,
-            facts,
-            feature_settings={Objects.name: {"keypoint_names": reader.keypoint_names}},
+            "labelme", reader, facts, feature_settings={Objects.name: {"keypoint_names": keypoint_names}}
         )
 
     def parts(self) -> Iterator[Branch | None]:
@@ -191,15 +171,16 @@ class Labelme(Kind):
             beside = images_by_stem.get(_stem(file.path), [])
             source = printable(listing.folder.path_of(beside[0]) if beside else file.path)
             if file.fault or (beside and not file.is_labelme):
-                fault = file.fault or "lacks labelme's shapes or imagePath"
-                yield Reject(source, f"{printable(file.path)} {fault}")
+                yield Reject(
+                    source, file.fault or f"{printable(file.path)} lacks labelme's shapes or imagePath"
+                )
             elif not file.is_labelme:
                 yield Unused(file.path)
             else:
                 try:
-                    image = find_image(file, beside, self.tree, spool)
-                    source = image.source
-                    yield from self._sample(file, image, spool)
+                    source, blob, is_lossless = find_image(file, beside, self.tree, spool)
+                    split = self._split_of(file.path) or self._split_of(source)
+                    yield from self._annotated(sample_at(source, split, blob, is_lossless), file, spool)
                 except BadAnnotation as error:
                     yield Reject(source, str(error))
 
@@ -217,7 +198,7 @@ class Labelme(Kind):
                 if image := image_file_of(file, [], self.tree):
                     yield image.path
 
-    def _sample(self, file: LabelmeFile, image: FoundImage, spool: AnnotationSpool) -> Iterator[Found]:
+    def _annotated(self, sample: Sample, file: LabelmeFile, spool: AnnotationSpool) -> Iterator[Found]:
         name, fields = printable(file.path), file.fields
         size_wh = stated_size(fields.get("imageWidth"), fields.get("imageHeight"), name)
         rows, others = read_shapes(fields["shapes"], size_wh, self.keypoint_names, name)
@@ -226,11 +207,9 @@ class Labelme(Kind):
         if others:
             meta["shapes"] = others
             yield from itertools.repeat(_NO_OBJECT, len(others))
-        split = self._split_of(file.path) or self._split_of(image.source)
-        sample = sample_at(
-            image.source, split, image.blob, image.is_lossless, (Annotation(Objects, objects),), name
+        yield sample._replace(
+            annotations=(Annotation(Objects, objects),), meta=Meta.parse(meta), declared_in=name
         )
-        yield sample._replace(meta=Meta.parse(meta))
 
     def _split_of(self, path: str) -> str | None:
         return next((split for folder, split in self.splits.items() if path.startswith(f"{folder}/")), None)
@@ -249,14 +228,12 @@ def _images_by_stem(listing: Listing) -> dict[str, list[str]]:
 
 def _splits_by_folder(survey: Survey) -> dict[str, str]:
     """The folders that are splits: such as `train` and `val`, or else `labels/train` and `labels/val`."""
-    folders = {
-        seen.folder.path for seen in survey.seen if "json" in map(names.extension, seen.listing.files)
-    } - {""}
+    folders = [seen.folder.path for seen in survey.seen if "json" in map(names.extension, seen.listing.files)]
     for depth in (1, 2):
-        above = {"/".join(folder.split("/")[:depth]) for folder in folders}
-        splits = {folder: meanings.split_of_folder(posixpath.basename(folder)) for folder in above}
-        if all(splits.values()):
-            return {folder: split for folder, split in splits.items() if split}
+        above = {"/".join(folder.split("/")[:depth]) for folder in folders if folder}
+        own_names = set(map(posixpath.basename, above))
+        if (splits := meanings.splits_among(own_names)).keys() == own_names:
+            return {folder: splits[posixpath.basename(folder)] for folder in above}
     return {}
 
 
@@ -272,7 +249,7 @@ def _keypoint_names(survey: Survey) -> list[str]:
         chosen = (file for file in itertools.islice(files, most_files) if file.is_labelme)
         return {label for file in chosen for label in point_labels(file.fields["shapes"])}
 
-    if not labels_in((seen.listing for seen in survey.seen), _FILES_TO_LOOK_FOR_POINTS_IN):
+    if not labels_in(survey.listings, _FILES_TO_LOOK_FOR_POINTS_IN):
         return []
     labels = labels_in(survey.tree.all_listings(), None)
     return sort_classes(labels) if len(labels) <= _MOST_KEYPOINTS else []

@@ -76,8 +76,7 @@ def labels_in_paths(survey: Survey, images: Collection[str], kind: str) -> dict[
         next((step for step in reversed(posixpath.dirname(image).split("/")) if step not in neutral), "")
         for image in images
     } - {""}
-    skipped = patterns.any_of(neutral)
-    pattern = f"(?:^|/)(?!(?:{skipped})/)([^/]+)/(?:(?:{skipped})/)*[^/]+$" if neutral else "([^/]+)/[^/]+$"
+    pattern = patterns.parent_folder(never=neutral, passed_over=neutral)
     if len({re.sub(r"[0-9]+", "", name) for name in found}) < 2:
         found, pattern = set(patterns.labels_in_paths(images)), patterns.NAME_THEN_NUMBER
     command = build_command(survey.request, kind=kind, label_pattern=pattern)
