@@ -32,7 +32,8 @@ class FolderKind(Kind):
         kind, study = claim.findings
         request, reader = survey.request, study.reader
         notes = [*_facts(study), *study.field_notes]
-        if request.kind is None and request.wants_labels and cls is ClassFolders and not reader.pattern:
+        goes_by_folders = claim.rank is Rank.FOLDER_NAMES and not reader.pattern
+        if goes_by_folders and request.kind is None and request.wants_labels:
             classes = WouldBeClasses(survey, reader.layout, study.sample_folders)
             classes.refuse_doubts()
             notes += classes.warnings()
