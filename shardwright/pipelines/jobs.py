@@ -140,16 +140,17 @@ def _with_files_of_lines(arguments: BuildArguments, work: _WorkFolder) -> Option
 
 
 def _origin(options: Options, plans: Mapping[str, "Plan"]) -> Origin:
+    from shardwright.sources.containers.source import Container
     from shardwright.sources.files.text import TextFile
-    from shardwright.sources.kinds.built import BuiltDataset
 
     def lines_of(path: str) -> list[str]:
         return [(line or "").rstrip("\n") for _, line in TextFile(path, options.encoding).lines()]
 
     digests = [plan.digest for plan in plans.values()]
     reading = reading_of(options, list(plans), lines_of)
-    built = [plan.reader.dataset for plan in plans.values() if isinstance(plan.reader, BuiltDataset)]
-    from_steps = any(dataset.is_from_steps for dataset in built)
+    from_steps = any(
+        isinstance(plan.reader, Container) and plan.reader.is_from_steps for plan in plans.values()
+    )
     return Origin(metadata.version("shardwright"), digests, reading, from_steps=from_steps)
 
 

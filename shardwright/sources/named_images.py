@@ -4,7 +4,7 @@ import dataclasses
 import posixpath
 from collections.abc import Iterable, Iterator
 
-from shardwright.dataset.sample import Annotation, Note, Sample
+from shardwright.dataset.sample import Annotation, Sample
 from shardwright.errors import UsageError
 from shardwright.features.objects import Objects
 from shardwright.features.spatial.packed import PackedObjects
@@ -76,6 +76,7 @@ def account_for_the_rest(
         unannotated: What `--unannotated` says of the other images.
         noun: What an annotation file is called.
     """
+    left_out = counted(f"images are in no {noun}, and were left out; --unannotated background keeps them")
     annotated_tops: set[str] = set()
 
     def in_tree() -> Iterator[str]:
@@ -102,17 +103,13 @@ def account_for_the_rest(
             elif split and top not in annotated_tops:
                 yield sample
             else:
-                yield left_out_note(noun)
+                yield left_out
 
 
 def _top_of(folder: str) -> str:
     """`val` of `val/a`, and of `images/val/a`."""
     top, _, rest = folder.partition("/")
     return names.top_folder(rest) if rest and meanings.role_of(top) is FolderRole.IMAGES else top
-
-
-def left_out_note(noun: str) -> Note:
-    return counted(f"images are in no {noun}, and were left out; --unannotated background keeps them")
 
 
 def _holds_masks(listing: Listing) -> bool:

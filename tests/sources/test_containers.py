@@ -10,6 +10,7 @@ from PIL import Image
 from support import cli, cli_json, encoded, picture, put, real_data, run_python, value_lists
 
 from shardwright.errors import DataError, UsageError
+from shardwright.features.objects import Objects
 from shardwright.outputs.wire import example, framing
 
 PNG = encoded(picture(0), "PNG")
@@ -243,6 +244,16 @@ def test_a_bare_index_does_not_become_a_class_among_names(scan, tmp_path):
     found = scan(tar(tmp_path / "a.tar", members))
     assert labels(found) == ["cat"] and "label_name" in found.rejects["a.tar/b.png"]
     assert labels(scan(tmp_path, label_field="cls")) == ["1", "1"]
+
+
+@pytest.mark.parametrize(
+    "fields, classes", [({}, ["cat", "cat"]), ({"labels": ["ant", "bee"]}, ["ant", "bee"])]
+)
+def test_bare_boxes_in_a_tar_take_their_own_classes_or_else_the_cls(scan, tmp_path, fields, classes):
+    record = json.dumps({"boxes": [[2, 2, 5, 5], [3, 3, 9, 9]], **fields}).encode()
+    path = tar(tmp_path / "a.tar", {"a.png": PNG, "a.cls": b"cat", "a.json": record})
+    [sample] = scan(path, objects_field="boxes", box_format="xyxy").samples
+    assert list(sample.features()[Objects].classes) == classes
 
 
 def test_tars_say_what_they_did_not_take_for_a_label_or_a_split(scan, tmp_path):

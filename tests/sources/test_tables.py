@@ -157,6 +157,7 @@ def test_a_bad_row_is_set_aside_alone(scan, tmp_path, name, text, source, reason
         ("é.jpg 1 0 1\n", "several labels"),
         ("é.jpg,a,b\n", "no header"),
         (json.dumps(RECORDS)[:-1], "cut short"),
+        ("\n".join(json.dumps(record, indent=1) for record in RECORDS), "a row a line"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_cause(scan, tmp_path, text, message):

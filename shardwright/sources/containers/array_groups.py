@@ -16,8 +16,8 @@ from shardwright.sources.containers import npy
 from shardwright.sources.containers.npy import StoredArray
 from shardwright.sources.containers.source import split_facts
 from shardwright.sources.fields import roles
-from shardwright.sources.fields.labels import multi_hot_width, refuse_missing_labels
 from shardwright.sources.fields.roles import Role, Roles
+from shardwright.sources.fields.study import multi_hot_width, refuse_missing_labels
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.meanings import TRAIN
 from shardwright.sources.files.shards import split_of_shard

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple, cast
 
 from shardwright.dataset.sample import RawLayout
 from shardwright.errors import BadRow, DataError
-from shardwright.limits import MAX_ROW_BYTES
 from shardwright.outputs.wire import example
 from shardwright.outputs.wire.example import ExampleValues
-from shardwright.sources.fields.labels import read_labels
 from shardwright.sources.fields.roles import Roles
-from shardwright.sources.fields.rows import Row, parse_row
+from shardwright.sources.fields.rows import Row, read_row
 from shardwright.sources.files import names
 from shardwright.sources.parse import strict_json
 from shardwright.sources.parse.classes import class_name
@@ -67,42 +65,26 @@ def is_image(values: Sequence[Any]) -> bool:
 
 
 def decode(
-    features: ExampleValues, roles: Roles, specs: dict[str, FeatureSpec], request: Request, where: str
+    data: bytes, roles: Roles, specs: dict[str, FeatureSpec], request: Request, where: str
 ) -> DecodedRecord:
+    """Raises BadRow."""
+    features = parse(data)
     image = _image_in(features.get(roles.image or "", []))
-    meta: dict[str, Any] = {}
-    files: list[tuple[str, bytes]] = []
+    record: dict[str, Any] = {name: [] for name in roles.objects}
+    files = []
     for name, values in features.items():
-        if roles.uses(name):
-            continue
         spec = specs.get(name, _UNKNOWN)
-        if _is_file(values, spec):
+        if not roles.uses(name) and _is_file(values, spec):
             content = cast(bytes, values[0])
             files.append((companion_extension(name, names.sniff(content[:16])), content))
-        else:
-            meta[name] = _as_json(values, spec)
-
-    def value_of(name: str | None) -> Any:
-        if not name or not features.get(name):
-            return None
-        return _as_json(features[name], specs.get(name, _UNKNOWN))
-
-    sample_id = value_of(roles.id)
-    record = {name: value_of(name) for name in (*roles.label_columns, *roles.targets)}
-    if roles.objects:
-        listed = {name: _as_json(features.get(name, []), specs.get(name, _UNKNOWN)) for name in roles.objects}
-        record = {**meta, **record, **listed}
-    if roles.label:
-        label = features.get(roles.label) if request.multi_hot_width else value_of(roles.label)
-        record[roles.label] = None if label == -1 else label
-    row = parse_row(
-        where, sample_id=sample_id, split=value_of(roles.split), meta=meta, id_flag=request.id_field
-    )
-    classes = specs.get(roles.label or "", _UNKNOWN).classes
-    row = row.with_labels(read_labels(record, roles, request, where, classes))
-    if len(row.meta) > MAX_ROW_BYTES:
-        raise BadRow(f"has further features whose text {strict_json.TOO_LARGE}")
-    return DecodedRecord(row, image, dict(sorted(files)), _raw_layout(image, meta))
+        elif name == roles.label and request.multi_hot_width:
+            record[name] = values
+        elif name != roles.image and (values or not roles.uses(name)):
+            record[name] = _as_json(values, spec)
+    if roles.label and record.get(roles.label) == -1:
+        del record[roles.label]
+    row = read_row(record, roles, request, where, specs.get(roles.label or "", _UNKNOWN).classes)
+    return DecodedRecord(row, image, dict(sorted(files)), _raw_layout(image, record))
 
 
 def plain_fields(features: ExampleValues, specs: dict[str, FeatureSpec] | None = None) -> dict[str, Any]:

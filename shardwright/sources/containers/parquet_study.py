@@ -3,22 +3,20 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from shardwright.dataset.sample import Note, NoteKind
-from shardwright.errors import BadRow, UsageError
+from shardwright.errors import BadRow
 from shardwright.sources.containers.parquet_layout import partition_fields
 from shardwright.sources.fields import objects, roles
-from shardwright.sources.fields.roles import Role
-from shardwright.sources.fields.study import study_packed_fields
+from shardwright.sources.fields.study import choose_image, study_packed_fields
 from shardwright.sources.fields.values import as_list
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.shards import ShardFile
 from shardwright.sources.parse import parquet_file, strict_json
 from shardwright.sources.parse.parquet_file import ClassNames, ParquetReader
 from shardwright.sources.request import Request
-from shardwright.text import printable, shorten
+from shardwright.text import printable
 
 FILE_AND_ROW = "file/row"
 """As `--id-field`: a row's id is its place, whatever its columns say."""
@@ -66,6 +64,12 @@ class ParquetSample:
     def only_names_images(self) -> bool:
         return not any(row[column].data for row in self.rows for column in self.image_columns)
 
+    def records(self, card_names: ClassNames) -> Iterator[dict[str, Any]]:
+        class_names = {**card_names, **self.columns.class_names}
+        for row in self.rows:
+            with contextlib.suppress(BadRow):
+                yield fields_of(row, self.columns.files, class_names, self.shard.relative)
+
     def _is_image_column(self, column: str) -> bool:
         return bool(roles.named([column], _IMAGE_NAMES)) or any(row[column].is_image for row in self.rows)
 
@@ -98,23 +102,17 @@ class ParquetStudy:
         lists = roles.fields_in(sample.columns.lists for sample in samples)
         images = roles.fields_in(sample.image_columns for sample in samples)
         columns = roles.fields_in(sample.columns.names for sample in samples)
-        records = self._records(samples, card_names)
+        records = [record for sample in samples for record in sample.records(card_names)]
         self.fields = [field for field in roles.fields_in([columns, *records]) if field not in files]
 
         ignores_ids = request.id_field == FILE_AND_ROW
         if ignores_ids:
             request = dataclasses.replace(request, id_field=None)
         candidates = [roles.named(images, ["image"]), roles.named(images, _IMAGE_NAMES), images]
-        image = roles.choose_field(Role.IMAGE, files, request, where, candidates)
-        if image is None:
-            raise UsageError(
-                f"--image-field {request.image_field}: no such column of images in {where}. "
-                f"Those that hold files are {roles.listed(files)}."
-            )
-        self.image = image
+        self.image = image = choose_image(files, candidates, request, f"the columns of bytes of {where}")
 
         typed = [field for field in self.fields if field in self.class_names]
-        request, self.roles = study_packed_fields(
+        request, found = study_packed_fields(
             request,
             records,
             where,
@@ -124,25 +122,13 @@ class ParquetStudy:
             has_splits=has_splits,
         )
         self.request = request
-        if ignores_ids:
-            self.roles = self.roles._replace(id=None)
+        self.roles = found._replace(image=image, id=None if ignores_ids else found.id)
         self.paths_are_ids = not ignores_ids and not self.roles.id and _are_paths_unique(samples, image)
         labels = [item for record in records for item in as_list(record.get(self.roles.label or ""))]
         self.labels_are_indexes = not request.multi_hot_width and {type(item) for item in labels} == {int}
         self.has_row_a_box = objects.has_row_a_box(records, self.roles.objects, request)
         caption = roles.caption_field([field for field in lists if not self.roles.uses(field)], request)
         self.captions = caption if _are_texts(records, caption) else None
-
-        self.notes = [*self.roles.notes(), Note(NoteKind.FIELD, shorten(image), Role.IMAGE)]
-
-    def _records(self, samples: Sequence[ParquetSample], card_names: ClassNames) -> list[dict[str, Any]]:
-        records = []
-        for sample in samples:
-            class_names = {**card_names, **sample.columns.class_names}
-            for row in sample.rows:
-                with contextlib.suppress(BadRow):
-                    records.append(fields_of(row, sample.columns.files, class_names, sample.shard.relative))
-        return records
 
 
 def _all_class_names(samples: Sequence[ParquetSample]) -> dict[str, tuple[str, ...]]:

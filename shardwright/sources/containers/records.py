@@ -1,4 +1,4 @@
-"""Files that are runs of records, each with one sample's bytes in it: TFRecords and ArrayRecords."""
+"""Files that are runs of records, each with one sample's bytes in it: TFRecords and the like."""
 
 import contextlib
 import itertools
@@ -45,8 +45,9 @@ class RecordFiles(Container):
     def default_id(self, shard: ShardFile, position: int) -> str:
         return f"{shard.name}:{position}"
 
-    def check_count(self, shard: ShardFile, count: int) -> None:
+    def stated_count(self, shard: ShardFile) -> int | None:
         """A file cut between two records looks whole, unless metadata says how many it had."""
+        return None
 
     def records(self, shard: ShardFile, path: str) -> Iterator[tuple[int, bytes]]:
         """Each record's offset in the file at `path`, and its bytes."""
@@ -77,29 +78,30 @@ class RecordFiles(Container):
                 raw=raw,
                 default_id=self.default_id(shard, position),
                 default_split=split,
-                declared_in=source,
                 companions=companions,
             )
-        self.check_count(shard, count)
+        if (stated := self.stated_count(shard)) not in (None, count):
+            raise DataError(
+                f"{printable(shard.path)} is damaged: it holds {count} records, and its dataset's metadata "
+                f"says {stated}. Restore the file."
+            )
 
 
-def wrong_count(shard: ShardFile, count: int, expected: int, metadata: str) -> DataError:
-    return DataError(
-        f"{printable(shard.path)} is damaged: it holds {count} records, and {metadata} says {expected}. "
-        "Restore the file."
-    )
-
-
-def first_examples(shards: ShardSet) -> list[ExampleValues]:
-    """The first Examples of a few TFRecord files, cut down to what shows each feature's type."""
+def first_examples(shards: ShardSet, *, are_array_records: bool = False) -> list[ExampleValues]:
+    """The first Examples of a few files, cut down to what shows each feature's type."""
     found = []
+    records = array_records(shards.first_path) if are_array_records else _first_tfrecords(shards)
+    for data in itertools.islice(records, SAMPLED_FILES * SAMPLED_RECORDS):
+        with contextlib.suppress(BadRow):
+            found.append({name: _cut_down(values) for name, values in examples.parse(data).items()})
+    return found
+
+
+def _first_tfrecords(shards: ShardSet) -> Iterator[bytes]:
     for shard in shards.sample(SAMPLED_FILES):
         with open_plain(shard.path) as file:
             records = framing.read_records(file, printable(shard.path))
-            for _, data in itertools.islice(records, SAMPLED_RECORDS):
-                with contextlib.suppress(BadRow):
-                    found.append({name: _cut_down(values) for name, values in examples.parse(data).items()})
-    return found
+            yield from (data for _, data in itertools.islice(records, SAMPLED_RECORDS))
 
 
 def _cut_down(values: list[Any]) -> list[Any]:
@@ -117,17 +119,7 @@ def _offset_in(data: bytes, value: bytes) -> int:
     return offset
 
 
-def array_records_as_tfrecord(path: str) -> Iterator[bytes]:
-    """The same records in TFRecord framing, in pieces."""
-    for record in _records(path):
-        yield from framing.frame(record)
-
-
-def first_array_records(path: str) -> list[bytes]:
-    return list(itertools.islice(_records(path), _AT_ONCE))
-
-
-def _records(path: str) -> Iterator[bytes]:
+def array_records(path: str) -> Iterator[bytes]:
     try:
         from array_record.python.array_record_module import ArrayRecordReader
     except ImportError as error:

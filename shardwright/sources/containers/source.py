@@ -66,6 +66,11 @@ class Container(Kind):
     def plan_shards(cls, survey: Survey, findings: Any) -> Plan:
         raise NotImplementedError
 
+    @property
+    def is_from_steps(self) -> bool:
+        """Whether steps made its samples. Only a dataset of ours can say so."""
+        return False
+
     def scan(self, shard: ShardFile, path: str) -> Iterator[Found]:
         """What a shard holds. `path` has its bytes, uncompressed."""
         raise NotImplementedError

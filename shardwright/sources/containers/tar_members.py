@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,9 +15,8 @@ from shardwright.features.labels import Labels
 from shardwright.features.meta import Meta
 from shardwright.limits import MAX_ROW_BYTES
 from shardwright.outputs import webdataset
-from shardwright.sources.fields.labels import read_labels
-from shardwright.sources.fields.roles import LABEL_NAME, Roles, field_key, named
-from shardwright.sources.fields.rows import Row, RowReader, parse_built_row
+from shardwright.sources.fields.roles import LABEL_NAME, OBJECT_CLASS_NAMES, Roles, field_key, named
+from shardwright.sources.fields.rows import Row, RowReader, read_built_row, read_row
 from shardwright.sources.files import names, text
 from shardwright.sources.files.bundles import Bundle, Suffixes, bundle
 from shardwright.sources.files.shards import ShardFile, open_plain, split_of_shard
@@ -134,36 +133,32 @@ class TarRowReader:
         unlabelled = dataclasses.replace(request, label_field=NO_LABEL, multi_label=False)
         self._without_label = RowReader(unlabelled, has_image_path=False)
 
-    def roles_in(self, records: Sequence[dict[str, Any]], has_cls: bool, where: str) -> list[Roles]:
-        """The fields that serve in each of these."""
-        found = []
-        for record in records:
-            if is_ours(record):
-                found.append(Roles(id=ID, label=webdataset.LABEL_NAME, split="split"))
-            elif has_cls and self._takes_cls(record):
-                found.append(self._without_label.roles(record, where)._replace(label=_CLS))
-            else:
-                found.append(self._with_label.roles(record | ({"cls": ""} if has_cls else {}), where))
-        return found
+    def roles(self, record: dict[str, Any], has_cls: bool, where: str) -> Roles:
+        if is_ours(record):
+            return Roles(id=ID, label=webdataset.LABEL_NAME, split="split")
+        if has_cls and self._takes_cls(record):
+            return self._without_label.roles(record, where)._replace(label=_CLS)
+        return self._with_label.roles(record | ({"cls": ""} if has_cls else {}), where)
 
     def read(self, record: dict[str, Any], cls: bytes | None, where: str) -> Row:
         """Raises BadRow."""
         meta = record.get(Meta.name) or {}
         if is_ours(record) and isinstance(meta, dict):
             label = record.get(webdataset.LABEL_NAME)
-            return parse_built_row(
+            return read_built_row(
                 where, self._request, sample_id=record[ID], label=label, split=record["split"], meta=meta
             )
         if cls is not None and named(self._request.target_field, ["cls"]):
             record = {**record, "cls": self._text_of(cls, where)}
         if cls is None or not self._takes_cls(record):
             return self._with_label.read(record, where)
-        labels = read_labels({_CLS: self._names_in(cls, where)}, Roles(label=_CLS), self._request, where)
-        return self._without_label.read(record, where).with_labels(labels)
+        found = self._without_label.roles(record, where)._replace(label=_CLS)
+        return read_row(record | {_CLS: self._names_in(cls, where)}, found, self._request, where)
 
     def _takes_cls(self, record: dict[str, Any]) -> bool:
-        has_label_name = self._request.label_field is None and named(record, [LABEL_NAME])
-        return not has_label_name and flag_allows_cls(self._request)
+        stronger = OBJECT_CLASS_NAMES if self._request.label_names_objects else [LABEL_NAME]
+        has_own_label = self._request.label_field is None and named(record, stronger)
+        return not has_own_label and flag_allows_cls(self._request)
 
     def _names_in(self, cls: bytes, where: str) -> list[str | None]:
         value = self._text_of(cls, where)

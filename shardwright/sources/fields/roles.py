@@ -84,13 +84,7 @@ def field_key(name: str) -> str:
 
 
 def flag_for(role: Role, request: Request) -> str | None:
-    flags = {
-        Role.ID: request.id_field,
-        Role.IMAGE: request.image_field,
-        Role.LABEL: request.label_field,
-        Role.SPLIT: request.split_field,
-    }
-    return flags[role]
+    return getattr(request, f"{role}_field")
 
 
 def named(fields: Iterable[str], keys: Collection[str]) -> list[str]:

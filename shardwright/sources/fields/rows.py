@@ -1,20 +1,21 @@
 """From a source's fields to a `Row`, and from a row and its image to a `Sample`. Every kind goes this way."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.dataset.sample import Annotation, RawLayout, Sample, warning
 from shardwright.errors import BadRow
 from shardwright.features.companions import Companions
-from shardwright.features.label import Label
 from shardwright.features.meta import Meta
 from shardwright.features.scalars import scalar
-from shardwright.sources.fields.labels import RowLabels, read_labels
+from shardwright.limits import MAX_ROW_BYTES
+from shardwright.sources.fields.labels import read_labels
 from shardwright.sources.fields.roles import (
     LABEL_NAME,
     Roles,
     choose_roles,
     field_key,
+    fields_in,
     named,
     named_by_flag,
     with_columns_and_targets,
@@ -23,6 +24,7 @@ from shardwright.sources.fields.values import split_name
 from shardwright.sources.files import locate
 from shardwright.sources.files.finder import ImageName
 from shardwright.sources.files.meanings import TRAIN
+from shardwright.sources.parse.strict_json import TOO_LARGE
 from shardwright.sources.request import Request
 from shardwright.storage import Blob
 from shardwright.text import printable
@@ -33,7 +35,8 @@ SPLIT_OVERRULED = warning(
 )
 
 _MOST_REMEMBERED = 1000
-_OWN_LABEL = "\0label"
+# `meta` may have fields named "id" and "label" too, so a built sample's own go by names that none has.
+_OWN_ID, _OWN_LABEL, _OWN_SPLIT = "\0id", "\0label", "\0split"
 _OWN_LABEL_NAMES = ("label", "labels", LABEL_NAME, "cls")
 
 
@@ -52,64 +55,54 @@ class Row(NamedTuple):
     def image_name(self) -> ImageName:
         return ImageName(locate.with_forward_slashes(self.image or ""), self.split, self.label)
 
-    def with_labels(self, labels: RowLabels) -> "Row":
-        return self._replace(label=labels.label, annotations=(*self.annotations, *labels.annotations))
 
-
-def parse_row(
+def read_row(
+    record: Mapping[Any, Any],
+    found: Roles,
+    request: Request,
     where: str,
-    *,
-    meta: dict[str, Any],
-    sample_id: Any = None,
-    image: Any = None,
-    label: Any = None,
-    split: Any = None,
-    id_flag: str | None = None,
+    classes: Sequence[str] | None = None,
 ) -> Row:
-    """A row, from values as a source holds them. With `id_flag`, it must have an id.
+    """The fields with no role go to `meta`. `classes` name the places of a multi-hot list.
 
-    Raises BadRow for a fault of this row alone, and DataError for one that needs a flag.
+    Raises BadRow for a fault of this record alone, and DataError for one that needs a flag.
     """
-    id_text = scalar(sample_id, "id")
-    split_text = scalar(split, "split")
-    if id_text is None and id_flag is not None:
-        raise _no_id(id_flag)
-    return Row(
-        id=printable(id_text) if id_text else None,
-        image=scalar(image, "image"),
-        label=Label.parse(label, where),
-        split=split_name(split_text) if split_text else None,
-        meta=Meta.parse(meta),
-    )
+    sample_id = scalar(record.get(found.id), "id")
+    split = scalar(record.get(found.split), "split")
+    if sample_id is None and request.id_field is not None:
+        raise BadRow(f"has no value in its id field, {request.id_field!r}")
+    image = scalar(record.get(found.image), "image")
+    meta = Meta.parse({field: value for field, value in record.items() if not found.uses(field)})
+    if len(meta) > MAX_ROW_BYTES:
+        raise BadRow(f"has further fields whose text {TOO_LARGE}")
+    split = split and split_name(split)
+    label, annotations = read_labels(record, found, request, where, classes)
+    return Row(sample_id and printable(sample_id), image, label, split, meta, annotations)
 
 
-def parse_built_row(
+def read_built_row(
     where: str, request: Request, *, sample_id: Any, label: Any, meta: dict[str, Any], split: Any = None
 ) -> Row:
     """A row of a dataset of ours. A flag may take its id, its labels or its target out of `meta` instead."""
-    if request.id_field is not None and field_key(request.id_field) != "id":
-        id_fields = named_by_flag(meta, request.id_field)
-        sample_id = meta.pop(id_fields[0]) if id_fields else None
-        if sample_id is None:
-            raise _no_id(request.id_field)
-    record = {"label": label, **meta}
-    found = with_columns_and_targets(Roles(), record, request)
+    record = {**meta, _OWN_SPLIT: split}
+    found = with_columns_and_targets(Roles(split=_OWN_SPLIT), fields_in([["label"], meta]), request)
+    if found.uses("label"):
+        record.setdefault("label", label)
+    if request.id_field is None or field_key(request.id_field) == "id":
+        record[_OWN_ID] = sample_id
+        found = found._replace(id=_OWN_ID)
+    elif in_meta := named_by_flag(meta, request.id_field):
+        found = found._replace(id=in_meta[0])
     if request.wants_labels and not request.label_columns:
         if request.label_field is not None and (in_meta := named_by_flag(meta, request.label_field)):
             found = found._replace(label=in_meta[0])
         elif request.label_field is None or field_key(request.label_field) in _OWN_LABEL_NAMES:
-            # `meta` may have a field named "label" too, so the sample's own goes by a name that none has.
             record[_OWN_LABEL] = label
             found = found._replace(label=_OWN_LABEL)
-    rest = {field: value for field, value in meta.items() if not found.uses(field)}
-    row = parse_row(where, sample_id=sample_id, split=split, meta=rest)
-    row = row.with_labels(read_labels(record, found, request, where))
+    row = read_row(record, found, request, where)
     # Our ids are kept to the letter: a file's name may start with a space.
-    return row._replace(id=printable(sample_id)) if isinstance(sample_id, str) else row
-
-
-def _no_id(flag: str) -> BadRow:
-    return BadRow(f"has no value in its id field, {flag!r}")
+    written_id = record.get(found.id or "")
+    return row._replace(id=printable(written_id)) if isinstance(written_id, str) else row
 
 
 def make_sample(
@@ -120,7 +113,7 @@ def make_sample(
     lossless: bool,
     default_id: str,
     default_split: str | None,
-    declared_in: str,
+    declared_in: str | None = None,
     raw: RawLayout | None = None,
     companions: dict[str, Blob] | None = None,
 ) -> Sample:
@@ -136,7 +129,7 @@ def make_sample(
         meta=row.meta,
         companions=Companions.parse(companions) if companions else (),
         annotations=row.annotations,
-        declared_in=declared_in,
+        declared_in=source if declared_in is None else declared_in,
         row_number=row.number,
     )
 
@@ -165,17 +158,9 @@ class RowReader:
         return roles
 
     def read(self, record: dict[Any, Any], where: str, roles: Roles | None = None) -> Row:
-        """Raises as `parse_row` does."""
+        """Raises as `read_row` does."""
         roles = roles or self.roles(record, where)
         label = record.get(roles.label)
         if self._labels_are_names and isinstance(label, int) and field_key(roles.label) == "label":
             raise BadRow("has a number as its label, where others have a label_name")
-        row = parse_row(
-            where,
-            sample_id=record.get(roles.id),
-            image=record.get(roles.image),
-            split=record.get(roles.split),
-            meta={field: value for field, value in record.items() if not roles.uses(field)},
-            id_flag=self._request.id_field,
-        )
-        return row.with_labels(read_labels(record, roles, self._request, where))
+        return read_row(record, roles, self._request, where)

@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.dataset.sample import Note
+from shardwright.errors import DataError, UsageError
 from shardwright.sources.fields import roles
-from shardwright.sources.fields.labels import refuse_missing_labels, settle_labels
 from shardwright.sources.fields.objects import settle_objects
 from shardwright.sources.fields.roles import Role, Roles
 from shardwright.sources.fields.rows import RowReader
+from shardwright.sources.fields.values import as_list, mark
 from shardwright.sources.request import Request
 
 
@@ -89,3 +90,72 @@ def study_packed_fields(
     if not found.has_labels:
         refuse_missing_labels(request, fields, where)
     return request, found
+
+
+def choose_image(
+    fields: Sequence[str], candidates: Sequence[Sequence[str]], request: Request, where: str
+) -> str:
+    """The field that holds a container's images. `candidates` are as `roles.choose_field` takes them."""
+    roles.check_flags(fields, request, where, [Role.IMAGE])
+    image = roles.choose_field(Role.IMAGE, fields, request, where, candidates)
+    if image is None:
+        raise DataError(
+            f"no samples in {where}: no field is named or typed as an image. The fields are "
+            f"{roles.listed(fields)}. If one holds JPEG or PNG bytes, choose it with --image-field."
+        )
+    return image
+
+
+def settle_labels(
+    request: Request, records: Sequence[Mapping[str, Any]], *, may_guess: bool = False
+) -> Request:
+    """The request, with what a source's first records show about the form of its labels.
+
+    With `may_guess`, columns that have one 1 in each row are the classes though no flag says so.
+    """
+    request = settle_objects(request, records)
+    if not request.wants_labels or request.label_names_objects:
+        return request
+    fields = roles.fields_in(records)
+    if flagged := roles.flagged_columns(fields, request):
+        return dataclasses.replace(request, label_columns=flagged)
+    if label_fields := roles.possible_fields(Role.LABEL, fields, request):
+        values = [record[field] for record in records for field in label_fields if record.get(field)]
+        width = multi_hot_width(values) if request.multi_label else 0
+        return dataclasses.replace(request, multi_hot_width=width)
+    if request.label_field is not None or request.label_separator is not None:
+        return request
+    columns = roles.columns_of_marks(records, request)
+    if len(columns) < 2:
+        return request
+    if request.multi_label or (may_guess and _are_one_hot(columns, records, request)):
+        return dataclasses.replace(request, label_columns=tuple(columns))
+    return request
+
+
+def refuse_missing_labels(request: Request, fields: Sequence[str], where: str) -> None:
+    """For a source in which no field was found to hold labels."""
+    if request.multi_label:
+        raise UsageError(
+            f"several labels an image were asked for, and no field of {where} has a usual name for labels. "
+            f"The fields are {roles.listed(fields)}. Choose one with --label-field."
+        )
+
+
+def multi_hot_width(values: Sequence[Any]) -> int:
+    """The length of these lists, if all have the same and hold only 0 and 1. Otherwise 0."""
+    lists = [as_list(value) for value in values]
+    widths = {len(items) for items in lists}
+    if len(widths) != 1 or widths == {1}:
+        return 0
+    marks = {mark(item) for items in lists for item in items}
+    # Indexes that are padded with -1 may happen to be no more than 1.
+    return 0 if None in marks or {0, -1} <= marks else widths.pop()
+
+
+def _are_one_hot(columns: Sequence[str], records: Sequence[Mapping[str, Any]], request: Request) -> bool:
+    """Whether each record marks one column, and no other field could be the label."""
+    if set(columns) != set(roles.label_candidates(records, request)):
+        return False
+    rows = [[mark(record.get(column)) for column in columns] for record in records]
+    return all(row.count(1) == 1 for row in rows if set(row) != {None})

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shardwright.dataset.sample import Reject
 from shardwright.errors import BadRow, DataError
 from shardwright.sources.containers import npy
 from shardwright.sources.containers.array_groups import ArrayGroup, ArrayGrouping
 from shardwright.sources.containers.source import claim_shards, name_test, origin_of, refuse_labels_flag
-from shardwright.sources.fields.labels import read_labels
-from shardwright.sources.fields.rows import Row, make_sample, parse_row
+from shardwright.sources.fields.rows import make_sample, read_row
 from shardwright.sources.files.listing import TASK_SIZE
 from shardwright.sources.files.shards import ShardFile, ShardSet, write_scratch
 from shardwright.sources.files.survey import Survey
@@ -87,8 +86,11 @@ class NumpyArrays(Kind):
         name = group.images.name
         for position, image, *cells in zip(range(task.start, task.stop), images, *columns):
             source = f"{name}:{position}"
+            record = dict(zip(group.columns, cells))
             try:
-                row = self._row(group, dict(zip(group.columns, cells)), source)
+                if group.roles.label and not self.request.multi_hot_width:
+                    record[group.roles.label] = self._with_names(record[group.roles.label])
+                row = read_row(record, group.roles, self.request, source, self.classes)
             except BadRow as fault:
                 yield Reject(source, f"the sample {fault}")
                 continue
@@ -100,16 +102,7 @@ class NumpyArrays(Kind):
                 raw=group.raw,
                 default_id=str(group.first_position + position),
                 default_split=group.split,
-                declared_in=source,
             )
-
-    def _row(self, group: ArrayGroup, record: dict[Any, Any], where: str) -> Row:
-        found = group.roles
-        meta = {field: value for field, value in record.items() if not found.uses(field)}
-        if found.label and not self.request.multi_hot_width:
-            record[found.label] = self._with_names(record[found.label])
-        labels = read_labels(record, found, self.request, where, self.classes)
-        return parse_row(where, sample_id=record.get(found.id), meta=meta).with_labels(labels)
 
     def _with_names(self, value: object) -> object:
         """Indexes and one-hot rows become the names of their classes."""

@@ -34,7 +34,6 @@ from shardwright.sources.containers.records import (
     SAMPLED_RECORDS,
     RecordFiles,
     is_tfrecord_name,
-    wrong_count,
 )
 from shardwright.sources.containers.source import claim_shards
 from shardwright.sources.containers.versions import (
@@ -45,8 +44,8 @@ from shardwright.sources.containers.versions import (
     find_version,
 )
 from shardwright.sources.fields import roles
-from shardwright.sources.fields.labels import settle_labels
-from shardwright.sources.fields.rows import parse_built_row
+from shardwright.sources.fields.rows import read_built_row
+from shardwright.sources.fields.study import settle_labels
 from shardwright.sources.files.shards import ShardFile
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.parse import strict_json
@@ -115,6 +114,10 @@ class BuiltDataset(RecordFiles):
             worker_libraries=output.libraries,
         )
 
+    @property
+    def is_from_steps(self) -> bool:
+        return self.dataset.is_from_steps
+
     @functools.cached_property
     def _listed_shards(self) -> dict[str, tuple[str, Shard]]:
         """Each one's split and its entry in the manifest, by its file's name."""
@@ -159,7 +162,7 @@ class BuiltDataset(RecordFiles):
             if isinstance(found, Sample):
                 annotations = tuple(one for one in found.annotations if one.feature.name not in lacks)
                 found = found._replace(annotations=annotations, origin=origin)
-                if self.dataset.is_from_steps:
+                if self.is_from_steps:
                     found = found._replace(parent=Parent(parent_id(found.id)))
             yield found
 
@@ -200,7 +203,7 @@ class BuiltDataset(RecordFiles):
             label = list(features.pop(Labels))
         meta = self._pop_fields(features)
         companions = features.pop(Companions, None) or {}
-        row = parse_built_row(where, self.request, sample_id=sample_id, label=label, meta=meta)
+        row = read_built_row(where, self.request, sample_id=sample_id, label=label, meta=meta)
         annotations = [Annotation(feature, value) for feature, value in features.items() if value is not None]
         return DecodedRecord(row._replace(annotations=(*row.annotations, *annotations)), image, companions)
 
@@ -216,11 +219,9 @@ class BuiltDataset(RecordFiles):
         split, _ = self._listed(shard)
         return split
 
-    def check_count(self, shard: ShardFile, count: int) -> None:
+    def stated_count(self, shard: ShardFile) -> int | None:
         _, entry = self._listed(shard)
-        expected = entry.num_samples
-        if expected not in (count, UNKNOWN_COUNT):
-            raise wrong_count(shard, count, expected, layout.MANIFEST)
+        return None if entry.num_samples == UNKNOWN_COUNT else entry.num_samples
 
     def _stored(self, data: bytes) -> _StoredSample:
         try:

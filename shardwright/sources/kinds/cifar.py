@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from shardwright import storage
-from shardwright.dataset.sample import RawLayout, Reject
-from shardwright.errors import BadRow, DataError, UsageError
-from shardwright.sources.containers.source import Container, claim_shards, name_test
+from shardwright.dataset.sample import RawLayout
+from shardwright.errors import DataError, UsageError
+from shardwright.features.meta import Meta
+from shardwright.sources.containers.examples import DecodedRecord
+from shardwright.sources.containers.records import RecordFiles
+from shardwright.sources.containers.source import claim_shards, name_test
 from shardwright.sources.fields import roles
 from shardwright.sources.fields.roles import Role
-from shardwright.sources.fields.rows import make_sample, parse_row
+from shardwright.sources.fields.rows import Row
 from shardwright.sources.files import meanings
 from shardwright.sources.files.listing import TASK_SIZE
 from shardwright.sources.files.shards import ShardFile, ShardSet
 from shardwright.sources.files.survey import Survey
 from shardwright.sources.parse.classes import class_name, container_classes
-from shardwright.sources.plan import Claim, Fact, Found, Plan, Rank
-from shardwright.storage import Blob
+from shardwright.sources.plan import Claim, Fact, Plan, Rank
 from shardwright.text import printable
 
 
@@ -40,7 +42,7 @@ _is_batch_name = name_test(r"(data_batch_\d+|test_batch|train|test)\.bin")
 
 
 @dataclass(frozen=True)
-class CifarBatches(Container):
+class CifarBatches(RecordFiles):
     name = "cifar"
     looks_for = "CIFAR binary batches"
     best_rank = Rank.EXACT_NAMES
@@ -88,52 +90,32 @@ class CifarBatches(Container):
         roles.check_flags(fields, request, where)
         chosen = roles.choose_field(Role.LABEL, fields, request, where, [[finest.field]])
         label_field = finest.field if chosen == "label" else chosen or ""
-        return Plan(
-            kind,
-            cls(request, shards, classes_by_field, label_field),
-            facts,
-            classes=classes_by_field.get(label_field),
-        )
+        reader = cls(request, shards, classes_by_field, label_field)
+        return Plan(kind, reader, facts, classes=classes_by_field.get(label_field))
 
     def needs_plain_copy(self, shard: ShardFile) -> bool:
         return False
 
-    def scan(self, shard: ShardFile, path: str) -> Iterator[Found]:
-        split = meanings.split_of_path(storage.name(path))
-        stamp = shard.stamp
-        for position, (image_offset, indexes) in enumerate(self._records(shard)):
-            source = f"{shard.name}:{position}"
-            try:
-                labels = {
-                    field: class_name(index, classes)
-                    for (field, classes), index in zip(self.classes_by_field.items(), indexes)
-                }
-            except BadRow as fault:
-                yield Reject(source, f"the record {fault}")
-                continue
-            label = labels.pop(self.label_field, None)
-            yield make_sample(
-                parse_row(source, meta=labels)._replace(label=label),
-                source=source,
-                image=Blob(path, image_offset, _IMAGE_BYTES, stamp),
-                lossless=True,
-                raw=_LAYOUT,
-                default_id=source,
-                default_split=split,
-                declared_in=source,
-            )
+    def split_of(self, shard: ShardFile) -> str | None:
+        return meanings.split_of_path(storage.name(shard.path))
 
-    def _records(self, shard: ShardFile) -> Iterator[tuple[int, bytes]]:
-        """The offset of each record's image, and its label bytes."""
-        num_labels = len(self.classes_by_field)
-        size = num_labels + _IMAGE_BYTES
+    def records(self, shard: ShardFile, path: str) -> Iterator[tuple[int, bytes]]:
+        size = len(self.classes_by_field) + _IMAGE_BYTES
         if shard.entry.size % size or not shard.entry.size:
             raise DataError(
                 f"{printable(shard.path)} is damaged: its {shard.entry.size:,} bytes are not a whole number "
                 f"of records of {size:,}. Restore the file."
             )
-        with storage.open_read(shard.path) as file:
+        with storage.open_read(path) as file:
             for block_start in range(0, shard.entry.size, TASK_SIZE * size):
                 block = file.read(TASK_SIZE * size)
                 for start in range(0, len(block) - size + 1, size):
-                    yield block_start + start + num_labels, block[start : start + num_labels]
+                    yield block_start + start, block[start : start + size]
+
+    def decode(self, data: bytes, where: str) -> DecodedRecord:
+        labels = {
+            field: class_name(index, classes)
+            for (field, classes), index in zip(self.classes_by_field.items(), data)
+        }
+        label = labels.pop(self.label_field, None)
+        return DecodedRecord(Row(label=label, meta=Meta.parse(labels)), data[-_IMAGE_BYTES:], {}, _LAYOUT)

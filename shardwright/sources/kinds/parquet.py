@@ -10,7 +10,6 @@ from shardwright.common.batching import batches_by_size
 from shardwright.dataset.sample import Annotation, Note, Reject, warning
 from shardwright.errors import BadRow, DataError
 from shardwright.features.captions import Captions
-from shardwright.limits import MAX_ROW_BYTES
 from shardwright.sources.containers.examples import companion_extension
 from shardwright.sources.containers.parquet_layout import ParquetLayout
 from shardwright.sources.containers.parquet_study import FileCell, ParquetSample, ParquetStudy, fields_of
@@ -24,14 +23,13 @@ from shardwright.sources.containers.source import (
 )
 from shardwright.sources.fields import objects, roles
 from shardwright.sources.fields.roles import Role
-from shardwright.sources.fields.rows import NO_SPLIT, SPLIT_OVERRULED, Row, RowReader, make_sample
+from shardwright.sources.fields.rows import NO_SPLIT, SPLIT_OVERRULED, make_sample, read_row
 from shardwright.sources.files import locate, names
 from shardwright.sources.files.finder import ImageFinder, ImageName
 from shardwright.sources.files.listing import TASK_SIZE, Unused
-from shardwright.sources.files.locate import LocatedFile
 from shardwright.sources.files.shards import ShardFile, ShardSet, write_scratch
 from shardwright.sources.files.survey import SourceForm, Survey
-from shardwright.sources.parse import parquet_file, strict_json
+from shardwright.sources.parse import parquet_file
 from shardwright.sources.parse.parquet_file import ClassNames, ParquetReader, RowGroup
 from shardwright.sources.plan import Claim, Fact, Found, Plan, Rank
 from shardwright.storage import Blob
@@ -52,8 +50,9 @@ class RowGroups(NamedTuple):
 
 
 class _StoredFile(NamedTuple):
-    blob: Blob
-    extension: str | None  # By its first bytes, or else by its name.
+    cell: FileCell
+    blob: Blob | None  # None for an empty cell, and for a path that leads nowhere.
+    extension: str | None = None  # By its first bytes, or else by its name.
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class ParquetFiles(Container):
         files.refuse_several_datasets(list(splits))
         with_files = [sample for sample in samples if sample.columns.files]
         study = ParquetStudy(request, with_files, files.class_names, has_splits=any(splits.values()))
-        notes: list[Fact | Note] = [*files.notes, *study.notes]
+        notes: list[Fact | Note] = [*files.notes, *study.roles.notes()]
         if files.card_file:
             notes.append(Fact("settings", printable(files.card_file), files.card_file))
         if not study.roles.split:
@@ -160,60 +159,46 @@ class ParquetFiles(Container):
         for rows in batches_by_size(reader.rows(groups), size_of, _TASK_BYTES, 4 * TASK_SIZE):
             stored = {column: self._store(shard, column, rows, first_row, scratch) for column in files}
             for position, row in enumerate(rows):
-                where = f"{shard.name}:{first_row + position}"
-                own_files = {column: of_rows[position] for column, of_rows in stored.items()}
+                own_files = {column: next(of_rows) for column, of_rows in stored.items()}
                 try:
                     record = fields_of(row, files, class_names, shard.relative)
-                    yield from self._samples(shard, row, record, own_files, first_row + position)
+                    yield from self._samples(shard, record, own_files, first_row + position)
                 except BadRow as fault:
-                    yield Reject(where, f"the row {fault}")
+                    yield Reject(f"{shard.name}:{first_row + position}", f"the row {fault}")
             first_row += len(rows)
 
     def _store(
         self, shard: ShardFile, column: str, rows: list[dict[str, Any]], first_row: int, scratch: str
-    ) -> list[_StoredFile | None]:
+    ) -> Iterator[_StoredFile]:
         """Where each row's file lies. Parquet compresses its pages, so those inside it are copied out."""
         cells = [FileCell.of(row[column]) for row in rows]
         copy = write_scratch((cell.data or b"" for cell in cells), scratch)
         # Copies of other rows start at the same offset, so the stamp tells them apart.
         stamp = f"{shard.stamp}:{column}:{first_row}"
-        stored: list[_StoredFile | None] = []
+        finder = ImageFinder.near(self.shards.tree, posixpath.dirname(shard.relative))
+        written = [locate.with_forward_slashes("" if cell.data else cell.path or "") for cell in cells]
         offset = 0
-        for cell, named in zip(cells, self._named_files(shard, cells)):
+        for cell, named in zip(cells, finder.find(list(map(ImageName, written)))):
             if cell.data:
                 extension = names.sniff(cell.data[:16]) or names.extension(cell.path or "")
-                stored.append(_StoredFile(Blob(copy, offset, len(cell.data), stamp), extension))
+                yield _StoredFile(cell, Blob(copy, offset, len(cell.data), stamp), extension)
                 offset += len(cell.data)
+            elif named:
+                yield _StoredFile(cell, named.as_image(), names.extension(named.path))
             else:
-                stored.append(named and _StoredFile(named.as_image(), names.extension(named.path)))
-        return stored
-
-    def _named_files(self, shard: ShardFile, cells: list[FileCell]) -> list[LocatedFile | None]:
-        """The files of the cells that have only a path."""
-        finder = ImageFinder.near(self.shards.tree, posixpath.dirname(shard.relative))
-        written = [
-            locate.with_forward_slashes(cell.path) if cell.path and not cell.data else "" for cell in cells
-        ]
-        return finder.find(list(map(ImageName, written)))
+                yield _StoredFile(cell, None)
 
     def _samples(
-        self,
-        shard: ShardFile,
-        cells: dict[str, Any],
-        record: dict[str, Any],
-        files: dict[str, _StoredFile | None],
-        row_number: int,
+        self, shard: ShardFile, record: dict[str, Any], files: dict[str, _StoredFile], row_number: int
     ) -> Iterator[Found]:
         """One row's sample, for each split that its file is in. Raises BadRow."""
         study = self.study
         where = source = default_id = f"{shard.name}:{row_number}"
-        cell = FileCell.of(cells[study.image])
-        image = files[study.image]
-        for column, file in files.items():
-            named = FileCell.of(cells[column]).path
-            if file is None and named:
-                yield Reject(where, locate.why_missing(named, shard.name))
+        for file in files.values():
+            if file.blob is None and file.cell.path:
+                yield Reject(where, locate.why_missing(file.cell.path, shard.name))
                 return
+        cell, image, extension = files.pop(study.image)
         if image is None:
             raise BadRow("has no image")
 
@@ -224,11 +209,15 @@ class ParquetFiles(Container):
         if study.has_row_a_box:  # The rows of one image are known by its bytes.
             source = hashlib.sha256(cell.data).hexdigest()[:32] if cell.data else printable(cell.path or "")
             default_id = default_id if study.paths_are_ids else source
-        row = self._row(record, where)._replace(number=row_number)
+        captions = record.pop(study.captions, []) if study.captions else None
+        row = read_row(record, study.roles, self.request, where)._replace(number=row_number)
+        if captions is not None:
+            annotation = Annotation(Captions, Captions.parse(captions, where))
+            row = row._replace(annotations=(*row.annotations, annotation))
         companions = {
             companion_extension(column, file.extension): file.blob
             for column, file in files.items()
-            if file and column != study.image
+            if file.blob
         }
         for split in self.files.splits_of(shard.relative):
             if study.roles.split and not (split or row.split):
@@ -238,25 +227,13 @@ class ParquetFiles(Container):
             yield make_sample(
                 row,
                 source=source,
-                image=image.blob,
-                lossless=image.extension in names.LOSSLESS,
+                image=image,
+                lossless=extension in names.LOSSLESS,
                 default_id=default_id,
                 default_split=split,
                 declared_in=where,
                 companions=companions,
             )
-
-    def _row(self, record: dict[str, Any], where: str) -> Row:
-        study = self.study
-        captions = record.pop(study.captions, []) if study.captions else None
-        row = RowReader(self.request).read(record, where, study.roles)
-        if len(row.meta) > MAX_ROW_BYTES:
-            raise BadRow(f"has further columns whose text {strict_json.TOO_LARGE}")
-        if captions is None:
-            return row
-        return row._replace(
-            annotations=(*row.annotations, Annotation(Captions, Captions.parse(captions, where)))
-        )
 
 
 def _parquet_files(survey: Survey) -> ShardSet | None:

@@ -101,14 +101,21 @@ class LabelTables(Kind):
     def plan(cls, survey: Survey, claim: Claim) -> Plan:
         found: TableSet = claim.findings
         request, tables = survey.request, found.tables
-        study = study_tables(survey, tables, were_discovered=bool(found.files) and not request.labels)
+        folder_labels, notes = _settle_labels(survey, found)
+        images = [path for table in tables for path in table.first_images]
+        layout = _layout(survey, images, _first_labels(tables) | set(folder_labels.values()))
+        if request.wants_labels and all(table.takes_folder_labels for table in tables):
+            layout = layout._replace(has_classes=layout.has_classes or bool(class_folders_of_splits(survey)))
+        for table in tables:
+            notes += [*_facts(table, survey), *table.field_notes, *_unused_split_name(table, layout, request)]
+        suffixes = _suffixes(images, survey.flagged_suffixes)
         pattern = label_pattern(request, survey.seen)
-        folders = FolderReader(request, survey.tree, study.layout, suffixes=study.suffixes, pattern=pattern)
+        folders = FolderReader(request, survey.tree, layout, suffixes=suffixes, pattern=pattern)
         has_labels = pattern or any(table.has_labels for table in tables)
         return Plan(
             "label table",
-            cls(tables, folders, study.folder_labels, survey.form is SourceForm.FOLDER),
-            notes=[*study.notes, *found.facts, *unused_splits(found, survey)],
+            cls(tables, folders, folder_labels, survey.form is SourceForm.FOLDER),
+            notes=[*notes, *found.facts, *unused_splits(found, survey)],
             labels_from=LabelOrigin.FILES if has_labels else LabelOrigin.PATHS,
             classes=next((table.classes for table in tables if table.classes), None),
             has_repeated_rows=any(table.has_boxes for table in tables),
@@ -133,13 +140,12 @@ class LabelTables(Kind):
             yield from self.folders.read(task)
             return
         table = self.tables[task.table_number]
-        reader = table.reader()
         rows = []
         for number, raw in task.rows:
             where = f"{table.name}, {table.unit} {number}"
             try:
                 record = table.record(raw)
-                row = table.row(record, reader, where)
+                row = table.row(record, where)
                 if row.image is None:
                     raise BadRow("names no image")
                 rows.append(_ParsedRow(row._replace(number=number), record, where))
@@ -228,20 +234,17 @@ def _usually_named_tables(survey: Survey) -> TableSet | None:
     return TableSet(found.tables)
 
 
-class TableStudy(NamedTuple):
-    layout: FolderLayout
-    suffixes: Suffixes  # Each row's image is checked for these companions.
-    folder_labels: dict[str, str]  # By the path of an image's folder, for the tables that take them.
-    notes: list[Fact | Note]
+def _settle_labels(survey: Survey, found: TableSet) -> tuple[dict[str, str], list[Fact | Note]]:
+    """Checks the flags against the tables' fields, and settles where each table's labels come from.
 
-
-def study_tables(survey: Survey, tables: Sequence[Table], *, were_discovered: bool) -> TableStudy:
-    """It also checks the flags against the tables' fields, and settles how each table is read."""
-    request = survey.request
+    Gives the label of each image's folder, for the tables that take those, and notes for the plan.
+    """
+    request, tables = survey.request, found.tables
     where = ", ".join(printable(table.path) for table in tables)
     fields = [field for field in roles.fields_in(table.fields for table in tables) if field]
     roles.check_flags(fields, request, where, [role for role in Role if role is not Role.IMAGE])
 
+    were_discovered = bool(found.files) and not request.labels
     notes: list[Fact | Note] = []
     for table in tables:
         table.place_images(survey)
@@ -254,15 +257,7 @@ def study_tables(survey: Survey, tables: Sequence[Table], *, were_discovered: bo
     notes += settle_placeholder_labels(tables)
     folder_labels = labels_of_listed_folders([table for table in tables if table.takes_folder_labels], survey)
     refuse_repeated_inner_folders(folder_labels, request)
-    notes += name_numbered_labels(tables, folder_labels, survey)
-
-    images = [path for table in tables for path in table.first_images]
-    layout = _layout(survey, images, _first_labels(tables) | set(folder_labels.values()))
-    if request.wants_labels and all(table.takes_folder_labels for table in tables):
-        layout = layout._replace(has_classes=layout.has_classes or bool(class_folders_of_splits(survey)))
-    for table in tables:
-        notes += [*_facts(table, survey), *table.field_notes, *_unused_split_name(table, layout, request)]
-    return TableStudy(layout, _suffixes(images, survey.flagged_suffixes), folder_labels, notes)
+    return folder_labels, [*notes, *name_numbered_labels(tables, folder_labels, survey)]
 
 
 def _first_labels(tables: Sequence[Table]) -> set[str]:

@@ -22,21 +22,11 @@ from shardwright.sources.containers.source import (
     origin_of,
     split_facts,
 )
-from shardwright.sources.containers.tar_members import (
-    LONGEST_CLS,
-    TarRowReader,
-    TarSample,
-    contents_of,
-    flag_allows_cls,
-    group_by_key,
-    is_ours,
-    key_of,
-)
+from shardwright.sources.containers.tar_members import LONGEST_CLS, TarRowReader, TarSample, is_ours
 from shardwright.sources.fields import roles
-from shardwright.sources.fields.labels import refuse_missing_labels
 from shardwright.sources.fields.objects import settle_objects
 from shardwright.sources.fields.rows import SPLIT_OVERRULED, Row, make_sample
-from shardwright.sources.fields.study import study_fields
+from shardwright.sources.fields.study import refuse_missing_labels, study_fields
 from shardwright.sources.files import meanings, names
 from shardwright.sources.files.bundles import Suffixes, companion_suffixes
 from shardwright.sources.files.listing import TASK_SIZE, Unused
@@ -113,10 +103,10 @@ class TarShards(Container):
             has_splits = any(map(split_of_shard, shards.known))
             request, _ = study_fields(request, records, where, has_splits=has_splits, each_record=True)
         has_label_names = not has_flag and bool(roles.named(fields, [roles.LABEL_NAME]))
-        takes_cls = seen.has_cls and not has_label_names and flag_allows_cls(request)
+        takes_cls = seen.has_cls and not has_label_names and tar_members.flag_allows_cls(request)
         classes, facts = class_list(shards, request) if takes_cls else (None, [])
         rows = TarRowReader(request, classes, has_label_names)
-        found = rows.roles_in(seen.records or [{}], seen.has_cls, where)
+        found = [rows.roles(record, seen.has_cls, where) for record in seen.records or [{}]]
         has_labels = any(item.has_labels for item in found)
         if not has_labels:
             refuse_missing_labels(request, fields, where)
@@ -131,11 +121,8 @@ class TarShards(Container):
             notes.append(Fact("labels", "--label-pattern" if request.label_pattern else "the tars' names"))
         elif not has_labels and len(in_names := set(patterns.labels_in_paths(seen.images))) > 1:
             command = build_command(request, label_pattern=patterns.NAME_THEN_NUMBER)
-            notes.append(
-                warning(
-                    "The images have no labels." + choices({f"take labels such as {some(in_names)}": command})
-                )
-            )
+            offer = choices({f"take labels such as {some(in_names)}": command})
+            notes.append(warning(f"The images have no labels.{offer}"))
         reader = cls(
             request, shards, rows, suffixes, ignores_id_fields or seen.keys_repeat, ignores_id_fields, pattern
         )
@@ -144,7 +131,7 @@ class TarShards(Container):
 
     def scan(self, shard: ShardFile, path: str) -> Iterator[Found]:
         with storage.open_read(path) as file:
-            groups = group_by_key(tar_index.members(file, printable(shard.path)))
+            groups = tar_members.group_by_key(tar_index.members(file, printable(shard.path)))
         extensions = {names.extension(name) for group in groups for name in group}
         if not extensions & names.IMAGES:
             yield Unused(shard.relative)
@@ -156,10 +143,10 @@ class TarShards(Container):
         for start in range(0, len(groups), TASK_SIZE):
             samples = []
             for group in groups[start : start + TASK_SIZE]:
-                contents = contents_of(group, self.suffixes)
+                contents = tar_members.contents_of(group, self.suffixes)
                 samples += contents.samples
                 if not contents.samples and any(names.extension(name) in _LABEL_FILES for name in group):
-                    key = key_of(contents.others[0])
+                    key = tar_members.key_of(contents.others[0])
                     yield Reject(f"{shard.name}/{printable(key)}", "the image is missing")
                 else:
                     yield from map(Unused, contents.others)
@@ -194,7 +181,6 @@ class TarShards(Container):
                 lossless=names.extension(sample.image.name) in names.LOSSLESS,
                 default_id=id_prefix + printable(sample.key),
                 default_split=tar_split,
-                declared_in=source,
                 companions=companions,
             )
 

@@ -11,21 +11,16 @@ from shardwright import storage
 from shardwright.errors import BadRow, DataError, MissingFileError, UsageError
 from shardwright.limits import MAX_CLASSES
 from shardwright.outputs.tfrecord import TfRecordOutput
+from shardwright.outputs.wire import framing
 from shardwright.outputs.wire.tfds_metadata import DATASET_INFO, FEATURES
 from shardwright.sources.containers import examples
 from shardwright.sources.containers.examples import Content, DecodedRecord, FeatureSpec
-from shardwright.sources.containers.records import (
-    RecordFiles,
-    array_records_as_tfrecord,
-    first_array_records,
-    first_examples,
-    wrong_count,
-)
+from shardwright.sources.containers.records import RecordFiles, array_records, first_examples
 from shardwright.sources.containers.source import origin_of
 from shardwright.sources.containers.versions import find_version
 from shardwright.sources.fields import objects, roles
-from shardwright.sources.fields.roles import Role, Roles
-from shardwright.sources.fields.study import study_packed_fields
+from shardwright.sources.fields.roles import Roles
+from shardwright.sources.fields.study import choose_image, study_packed_fields
 from shardwright.sources.fields.values import split_name
 from shardwright.sources.files.listing import Tree
 from shardwright.sources.files.shards import ShardFile, ShardSet, write_scratch
@@ -99,7 +94,7 @@ class TfdsDataset(RecordFiles):
         )
 
     def decode(self, data: bytes, where: str) -> DecodedRecord:
-        return examples.decode(examples.parse(data), self.found, self.info.specs, self.request, where)
+        return examples.decode(data, self.found, self.info.specs, self.request, where)
 
     def split_of(self, shard: ShardFile) -> str:
         return self.info.shards[shard.relative].split
@@ -107,28 +102,21 @@ class TfdsDataset(RecordFiles):
     def default_id(self, shard: ShardFile, position: int) -> str:
         return str(self.info.shards[shard.relative].first_position + position)
 
-    def check_count(self, shard: ShardFile, count: int) -> None:
-        expected = self.info.shards[shard.relative].num_records
-        if count != expected:
-            raise wrong_count(shard, count, expected, DATASET_INFO)
+    def stated_count(self, shard: ShardFile) -> int:
+        return self.info.shards[shard.relative].num_records
 
     def needs_plain_copy(self, shard: ShardFile) -> bool:
         return self.info.file_format == _ARRAY_RECORD
 
     def make_plain_copy(self, shard: ShardFile, scratch: str) -> str:
-        return write_scratch(array_records_as_tfrecord(shard.path), scratch)
+        pieces = (piece for record in array_records(shard.path) for piece in framing.frame(record))
+        return write_scratch(pieces, scratch)
 
 
 def _study(request: Request, info: TfdsInfo, shards: ShardSet, where: str) -> tuple[Request, Roles]:
     fields = list(info.specs)
-    roles.check_flags(fields, request, where, [Role.IMAGE])
     images = _single_features(info, Content.IMAGE)
-    image = roles.choose_field(Role.IMAGE, fields, request, where, [roles.named(images, ["image"]), images])
-    if image is None:
-        raise DataError(
-            f"no samples in {where}: it has no Image feature. Its features are {roles.listed(fields)}. "
-            "If one holds JPEG or PNG bytes, choose it with --image-field."
-        )
+    image = choose_image(fields, [roles.named(images, ["image"]), images], request, where)
     if any(info.specs[name].is_box for name in roles.object_fields(fields, request) if name in info.specs):
         if request.box_format not in (None, _TFDS_BOXES):
             raise UsageError(
@@ -138,18 +126,18 @@ def _study(request: Request, info: TfdsInfo, shards: ShardSet, where: str) -> tu
         request = dataclasses.replace(request, box_format=_TFDS_BOXES)
     lists = _label_lists(request, info)
     declared = [*_single_features(info, Content.LABEL), *(lists if request.multi_label else ())]
-    if (
-        len(declared) == 1
-        and request.label_field is None
-        and request.wants_labels
-        and not request.objects_field
-    ):
+    is_unflagged = request.label_field is None and request.wants_labels and not request.objects_field
+    if is_unflagged and len(declared) == 1:
         request = dataclasses.replace(request, label_field=declared[0])
     unasked = lists if request.label_field is None and not request.multi_label else []
     names = [name for name in fields if name not in unasked]
+    records = []
     # Only flags need the records, which for ArrayRecords in a bucket means a download.
-    first = _first_records(info, shards) if request.multi_label or request.objects_field else []
-    records = [{name: record[name] for name in names if name in record} for record in first]
+    if request.multi_label or request.objects_field:
+        for features in first_examples(shards, are_array_records=info.file_format == _ARRAY_RECORD):
+            with contextlib.suppress(BadRow):
+                record = examples.plain_fields(features, info.specs)
+                records.append({name: record[name] for name in names if name in record})
     request, found = study_packed_fields(
         request, records, where, names=names, declared=declared, declared_lists=lists
     )
@@ -169,21 +157,6 @@ def _label_lists(request: Request, info: TfdsInfo) -> list[str]:
     return [name for name in lists if name not in of_objects]
 
 
-def _first_records(info: TfdsInfo, shards: ShardSet) -> list[dict[str, Any]]:
-    if info.file_format == _ARRAY_RECORD:
-        found = []
-        for data in first_array_records(shards.first_path):
-            with contextlib.suppress(BadRow):
-                found.append(examples.parse(data))
-    else:
-        found = first_examples(shards)
-    records = []
-    for features in found:
-        with contextlib.suppress(BadRow):
-            records.append(examples.plain_fields(features, info.specs))
-    return records
-
-
 def _specs_from_records(shards: ShardSet) -> dict[str, FeatureSpec]:
     specs = {}
     for features in first_examples(shards):
@@ -191,10 +164,10 @@ def _specs_from_records(shards: ShardSet) -> dict[str, FeatureSpec]:
             if name in specs:
                 continue
             classes = feature_classes(shards.tree.root, name)
-            if examples.is_image(values):
-                specs[name] = FeatureSpec(Content.IMAGE, classes=classes)
-            else:
-                specs[name] = FeatureSpec(Content.LABEL if classes else Content.PLAIN, classes=classes)
+            content = Content.LABEL if classes else Content.PLAIN
+            specs[name] = FeatureSpec(
+                Content.IMAGE if examples.is_image(values) else content, classes=classes
+            )
     return specs
 
 

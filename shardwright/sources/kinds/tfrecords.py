@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from shardwright.dataset import layout
 from shardwright.dataset.sample import Note
-from shardwright.errors import DataError
 from shardwright.outputs.wire import framing
 from shardwright.sources.containers import examples
 from shardwright.sources.containers.examples import Content, DecodedRecord, FeatureSpec
@@ -13,7 +12,7 @@ from shardwright.sources.containers.records import RecordFiles, first_examples, 
 from shardwright.sources.containers.source import claim_shards, class_list, origin_of, split_facts
 from shardwright.sources.fields import roles
 from shardwright.sources.fields.roles import Role, Roles
-from shardwright.sources.fields.study import study_packed_fields
+from shardwright.sources.fields.study import choose_image, study_packed_fields
 from shardwright.sources.files import meanings
 from shardwright.sources.files.shards import ShardFile, ShardSet, split_of_shard
 from shardwright.sources.files.survey import Survey
@@ -45,22 +44,12 @@ class TfRecordFiles(RecordFiles):
         records = first_examples(shards)
         where = printable(shards.first_path)
         seen = roles.fields_in(sorted(features) for features in records)
-        roles.check_flags(seen, request, where, [Role.IMAGE])
+        images = [field for field in seen if any(examples.is_image(each.get(field, ())) for each in records)]
+        image = choose_image(seen, [roles.named(seen, _IMAGE_NAMES), images], request, where)
         slim = [_SLIM_LABEL] if _SLIM_LABEL in seen else []
         request, found = study_packed_fields(
             request, list(map(examples.plain_fields, records)), where, declared=slim
         )
-        by_content = [
-            field for field in seen if any(examples.is_image(each.get(field, ())) for each in records)
-        ]
-        image = roles.choose_field(
-            Role.IMAGE, seen, request, where, [roles.named(seen, _IMAGE_NAMES), by_content]
-        )
-        if image is None:
-            raise DataError(
-                f"no samples in {where}. Looked for tf.train.Example records with a feature 'image' or "
-                f"'image/encoded'. The features are {roles.listed(seen)}. Choose one with --image-field."
-            )
         found = found._replace(image=image)
 
         notes: list[Fact | Note] = [*found.notes()]
@@ -81,7 +70,7 @@ class TfRecordFiles(RecordFiles):
         )
 
     def decode(self, data: bytes, where: str) -> DecodedRecord:
-        return examples.decode(examples.parse(data), self.found, self.specs, self.request, where)
+        return examples.decode(data, self.found, self.specs, self.request, where)
 
     def split_of(self, shard: ShardFile) -> str | None:
         return _split_in(shard.relative)

@@ -44,10 +44,8 @@ class TableSearch(NamedTuple):
 
     def refuse_rivals(self) -> None:
         for first, second in itertools.combinations(self.tables, 2):
-            if first.split.of_folder == second.split.of_folder or None in (
-                first.split.of_folder,
-                second.split.of_folder,
-            ):
+            splits = {first.split.of_folder, second.split.of_folder}
+            if len(splits) == 1 or None in splits:
                 raise DataError(
                     f"both {printable(first.path)} and {printable(second.path)} are label tables for the "
                     "same images. Choose one with --labels, or move the other away."

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from shardwright.errors import BadRow, DataError, UsageError
@@ -45,9 +44,10 @@ def size_of(raw: RawRow) -> int:
     return len(raw) if isinstance(raw, str) else sum(map(len, raw))
 
 
-@dataclass(frozen=True)
-class ParquetForm:
+class ParquetForm(NamedTuple):
     """Its rows come as JSON."""
+
+    class_names: ClassNames
 
 
 class LabelsInOrder(NamedTuple):
@@ -65,7 +65,11 @@ def find_form(file: TextFile, request: Request, is_image: IsImage | None) -> Tab
     path = file.path
     if names.extension(path) in (*_SPREADSHEETS, *_OTHER_BINARY):
         raise DataError(f"{printable(path)} is not a text table. Save it as CSV, and give that file.")
-    form = ParquetForm() if is_parquet(path) else json_rows.find_form(file)
+    form = (
+        ParquetForm(ParquetReader(path).columns.class_names)
+        if is_parquet(path)
+        else json_rows.find_form(file)
+    )
     if form and request.columns:
         raise UsageError(f"{printable(path)} names its own fields. Leave --columns out.")
     return form or find_columns(file, request, is_image)
@@ -132,11 +136,6 @@ def _with_padded_numbers(path: str) -> str:
 
 def is_parquet(path: str) -> bool:
     return names.extension(path) in parquet_file.EXTENSIONS
-
-
-def declared_classes(path: str) -> ClassNames:
-    """Those that a table declares. Only one in Parquet can."""
-    return ParquetReader(path).columns.class_names if is_parquet(path) else {}
 
 
 def _parquet_rows(path: str) -> Iterator[tuple[int, str | BadRow]]:

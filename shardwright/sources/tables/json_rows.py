@@ -22,15 +22,13 @@ _LINE_EXTENSIONS = ("jsonl", "ndjson")
 EXTENSIONS = ("json", *_LINE_EXTENSIONS)
 
 _HEAD = 1 << 16
-_NEXT_VALUE = re.compile(r"[^\s,\ufeff]")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
-_SCANNER = json.JSONDecoder(strict=False, parse_int=str)  # It only finds where a value ends.
 
 
 class JsonForm(Enum):
     LINES = auto()  # A row a line.
     LIST = auto()
-    VALUES = auto()  # One object, or several that follow each other. Such a file is read whole.
+    OBJECT = auto()  # Such a file is read whole.
 
 
 def find_form(file: TextFile) -> JsonForm | None:
@@ -44,9 +42,9 @@ def find_form(file: TextFile) -> JsonForm | None:
     lines = [line.strip() for line in head.split("\n") if line.strip()]
     if len(lines) < 2:
         has_long_first_line = extension in _LINE_EXTENSIONS and len(head) == _HEAD
-        return JsonForm.LINES if has_long_first_line else JsonForm.VALUES
+        return JsonForm.LINES if has_long_first_line else JsonForm.OBJECT
     first_value_runs_on = lines[0] == "{" or (extension == "json" and lines[0].endswith(("[", "{", ",")))
-    return JsonForm.VALUES if first_value_runs_on else JsonForm.LINES
+    return JsonForm.OBJECT if first_value_runs_on else JsonForm.LINES
 
 
 def rows(file: TextFile, form: JsonForm) -> Iterator[tuple[int, str | BadRow]]:
@@ -54,8 +52,8 @@ def rows(file: TextFile, form: JsonForm) -> Iterator[tuple[int, str | BadRow]]:
     if form is JsonForm.LIST:
         items = LargeJson(file, file.path, [WHOLE_FILE]).items(WHOLE_FILE)
         yield from enumerate(map(json.dumps, items), 1)
-    elif form is JsonForm.VALUES:
-        yield from _values(file)
+    elif form is JsonForm.OBJECT:
+        yield from ((1, json.dumps(row)) for row in _rows_inside(_only_value(file)))
     else:
         for number, line in file.lines():
             if line is None:
@@ -64,54 +62,36 @@ def rows(file: TextFile, form: JsonForm) -> Iterator[tuple[int, str | BadRow]]:
                 yield number, content.removesuffix(",")
 
 
-def _values(file: TextFile) -> Iterator[tuple[int, str]]:
+def _only_value(file: TextFile) -> Any:
     entry = storage.stat(file.path)
     if entry and entry.size > MAX_ROW_BYTES:
         raise DataError(
             f"{printable(file.path)} {strict_json.TOO_LARGE}. Save it as a JSON list, or a row a line."
         )
     content = file.read()
-    number, counted_to, end = 1, 0, 0
-    while value := _NEXT_VALUE.search(content, end):
-        start = value.start()
-        number += content.count("\n", counted_to, start)
-        is_first, counted_to = end == 0, start
-        try:
-            _, end = _SCANNER.raw_decode(content, start)
-        except (json.JSONDecodeError, RecursionError) as error:
-            fault = getattr(error, "msg", strict_json.TOO_DEEP)
-            raise DataError(
-                f"{printable(file.path)}, line {number}: the row that starts here is not valid JSON "
-                f"({fault}). Mend the file."
-            ) from None
-        found = _rows_inside(content[start:end]) if is_first else [content[start:end]]
-        yield from ((number, row) for row in found)
-
-
-def _rows_inside(content: str) -> list[str]:
-    """The rows in `{"a.jpg": "cat"}`, `{"cat": ["a.jpg"]}` or `{"data": [...]}`. Any other value is one."""
     try:
-        value = strict_json.loads(content)
-    except BadRow:
-        return [content]
-    if not isinstance(value, dict) or not value:
-        return [content]
+        return strict_json.loads(content) if content.strip() else {}
+    except BadRow as fault:
+        raise DataError(
+            f"{printable(file.path)} {fault}. Mend it: a table is one object, a list, or a row a line."
+        ) from None
+
+
+def _rows_inside(value: Any) -> list[Any]:
+    """The rows in `{"a.jpg": "cat"}`, `{"cat": ["a.jpg"]}` or `{"data": [...]}`. Any other value is one."""
+    if not isinstance(value, dict):
+        return [value]
     if all(names.is_image(key) for key in value):
-        found = []
-        for path, item in value.items():
-            fields = item if isinstance(item, dict) else {"label": item}
-            found.append(json.dumps({"image_path": path, **fields}))
-        return found
+        fields = {path: item if isinstance(item, dict) else {"label": item} for path, item in value.items()}
+        return [{"image_path": path, **own} for path, own in fields.items()]
     if all(_lists_images(key, item) for key, item in value.items()):
         field = "split" if all(map(meanings.is_split, value)) else "label"
-        return [
-            json.dumps({"image_path": path, field: key}) for key, paths in value.items() for path in paths
-        ]
+        return [{"image_path": path, field: key} for key, paths in value.items() for path in paths]
     if any(_is_image_path(item) for item in value.values()):
-        return [content]
+        return [value]
     lists = [item for item in value.values() if isinstance(item, list) and item]
     tables = [item for item in lists if all(isinstance(row, dict) for row in item)]
-    return [json.dumps(row) for row in tables[0]] if len(tables) == 1 else [content]
+    return tables[0] if len(tables) == 1 else [value]
 
 
 def _lists_images(key: str, value: Any) -> bool:
@@ -129,7 +109,7 @@ def strings(content: str) -> Iterator[str]:
     """Every string in a row's text, even if the row does not parse."""
     for quoted in _STRING.findall(content):
         with contextlib.suppress(ValueError):
-            yield _SCANNER.decode(quoted).strip()
+            yield json.loads(quoted, strict=False).strip()
 
 
 def record(content: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A table's labels: finding their column, taking them from folders, and naming their numbers."""
 
+import itertools
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -167,12 +168,11 @@ def _class_in(value: str) -> str:
 
 
 def _has_rows_in(top: str, tables: Sequence[Table], survey: Survey) -> bool:
-    def lies_there(path: str) -> bool:
-        return (survey.tree.relative(path) or "").startswith(f"{top}/")
-
-    if any(lies_there(path) for table in tables for path in table.first_images):
-        return True
-    return any(lies_there(path) for table in tables for path in table.possible_images())
+    first = (path for table in tables for path in table.first_images)
+    rest = (path for table in tables for path in table.possible_images())
+    return any(
+        (survey.tree.relative(path) or "").startswith(f"{top}/") for path in itertools.chain(first, rest)
+    )
 
 
 def _read_as_sorted_folders(tables: Sequence[Table], classes: Sequence[str], where: str) -> Fact:

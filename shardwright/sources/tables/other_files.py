@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from shardwright import storage
 from shardwright.dataset.sample import Note, Reject, warning
@@ -74,13 +74,6 @@ def unstored_file_columns(table: Table, request: Request) -> Iterator[Note]:
                 yield warning(problem + choices({"store them": command}))
 
 
-class _FirstMention(NamedTuple):
-    """The first row that may mean a file in some folder."""
-
-    table: Table
-    path: str
-
-
 class UnlistedFiles:
     """It reads every table in full, and must stay in the process that made it."""
 
@@ -88,7 +81,7 @@ class UnlistedFiles:
         self._tables = tables
         self._folders = folders
         self._tree = folders.tree
-        self._first_mentions: dict[str, _FirstMention] = {}  # By folder.
+        self._first_mentions: dict[str, tuple[Table, str]] = {}  # By folder: the first row's table and path.
         self._listed = PathSet(self._listed_paths())
 
     def tasks(self) -> Iterator[Found | Listing]:
@@ -126,10 +119,10 @@ class UnlistedFiles:
 
     def _table_for(self, folder: Folder, listed: set[str]) -> Table | None:
         """A row's path may mean several places, so a file must show that this folder is one of them."""
-        mention = self._first_mentions.get(folder.path)
-        if mention and (any(map(names.is_image, listed)) or storage.stat(mention.path)):
-            return mention.table
-        return None
+        if folder.path not in self._first_mentions:
+            return None
+        table, path = self._first_mentions[folder.path]
+        return table if any(map(names.is_image, listed)) or storage.stat(path) else None
 
     def _listed_paths(self) -> Iterator[str]:
         """All that the rows may mean. It fills `_first_mentions`."""
@@ -137,9 +130,7 @@ class UnlistedFiles:
             yield from filter(None, map(self._tree.relative, _files_besides_images(table)))
             for path in table.possible_images():
                 if inside := self._tree.relative(path):
-                    folder = posixpath.dirname(inside)
-                    if folder not in self._first_mentions:
-                        self._first_mentions[folder] = _FirstMention(table, path)
+                    self._first_mentions.setdefault(posixpath.dirname(inside), (table, path))
                     yield inside
 
     @cached_property

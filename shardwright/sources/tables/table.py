@@ -85,7 +85,6 @@ class Table:
         self._joins: list[JoinedList] = []
         self._form = form or forms.find_form(self.file, request, is_image)
         self.is_parquet = isinstance(self._form, ParquetForm)
-        self._declared_classes = forms.declared_classes(path)
         self.unit = "item" if self._form is JsonForm.LIST else "line"  # What its rows' numbers count.
         self._header: list[str] = []
         self._roles: Roles | None = None  # In JSON, each row has its own.
@@ -186,11 +185,8 @@ class Table:
                 break
         return records
 
-    def reader(self) -> RowReader:
-        return RowReader(self._request, self.fields)
-
-    def row(self, record: dict[str, Any], reader: RowReader, where: str) -> Row:
-        row = reader.read(record, where, self._roles)
+    def row(self, record: dict[str, Any], where: str) -> Row:
+        row = self._reader.read(record, where, self._roles)
         if row.label and self.labels_have_boxes:
             first_word, *_ = row.label.split()
             row = row._replace(label=first_word)
@@ -199,33 +195,30 @@ class Table:
         return row
 
     def first_rows(self) -> list[Row]:
-        reader = self.reader()
         rows = []
         for record in self.first_records():
             with contextlib.suppress(BadRow):
-                rows.append(self.row(record, reader, self.name))
+                rows.append(self.row(record, self.name))
         return rows
 
     def sound_rows(self) -> Iterator[Row]:
         """Every row that parses."""
-        reader = self.reader()
         for number, raw in self.raw_rows():
             with contextlib.suppress(BadRow):
-                yield self.row(self.record(raw), reader, f"{self.name}, {self.unit} {number}")
+                yield self.row(self.record(raw), f"{self.name}, {self.unit} {number}")
 
     def image_rows(self) -> Iterator[Row]:
         """Enough of each row to find its image by. It is quicker than `sound_rows`, and skips fewer."""
-        reader = self.reader()
         for number, raw in self.raw_rows():
             try:
                 record = self._own_record(raw)
-                found = self._roles or reader.roles(record, self.name)
+                found = self._roles or self._reader.roles(record, self.name)
                 row = Row(image=scalar(record.get(found.image or ""), "image"))
             except BadRow:
                 continue
             if self.finder.rule and self.finder.rule.of_row:
                 with contextlib.suppress(BadRow):
-                    row = self.row(self.record(raw), reader, f"{self.name}, {self.unit} {number}")
+                    row = self.row(self.record(raw), f"{self.name}, {self.unit} {number}")
             if row.image:
                 yield row
 
@@ -241,9 +234,8 @@ class Table:
                     yield value
 
     def unnamed_column_notes(self, rows: Sequence[NumberedRow]) -> Iterator[Note]:
-        for position, name in enumerate(
-            [] if self._flags.columns or self.has_unnamed_columns else self._header
-        ):
+        has_header = isinstance(self._form, TableColumns) and self._form.has_header
+        for position, name in enumerate(self._header if has_header else []):
             if not name and any(isinstance(raw, list) and raw[position] for _, raw in rows):
                 yield warning(f"Column {position + 1} of {self.name} has no name, and was left out.")
 
@@ -266,7 +258,6 @@ class Table:
         own = self._header or roles.fields_in(records)
         self.fields = (*own, *(field for field in joined if field not in own))
         named = [field for field in self.fields if field]
-        # An empty cell is no field, so the header goes first: it has them all, in order.
         study = study_fields(
             self._flags,
             records,
@@ -278,13 +269,15 @@ class Table:
             each_record=not self._header,
         )
         self._request, found = study
+        self._reader = RowReader(self._request, self.fields)
         self.classes = self._request.settled_classes
         self._roles = found[0] if self._header else None
         self._refuse_if_no_images(found, records)
         self.field_notes = study.notes
         self.has_boxes = any(item.objects for item in found)
-        for field in (item.label for item in found if item.label in self._declared_classes):
-            self.classes = tuple(self._declared_classes[field or ""])
+        for item in found:
+            if isinstance(self._form, ParquetForm) and item.label in self._form.class_names:
+                self.classes = self._form.class_names[item.label or ""]
         self.image_field = next(item.image for item in found if item.image)
         said = set(roles.fields_in(records) if self.has_unnamed_columns and records else named)
         split_fields = roles.possible_fields(Role.SPLIT, said, self._request)
