@@ -77,17 +77,16 @@ def test_crops_stay_together_when_their_dataset_is_divided_later(tmp_path):
 
 
 def test_rebuilt_crops_keep_their_splits_in_a_later_version(tmp_path):
-    built(class_folders(tmp_path / "raw", 15), tmp_path / "crops", halves)
-    first, samples = built(tmp_path / "crops/made", tmp_path / "out", splits=SHARES)
-    assert first["origin"]["from_steps"]
+    def mirrored(item):
+        """Its items have neither the ids nor the pixels of the first version's."""
+        return [item.replace(image=item.image[:, ::-1])]
 
-    def mirrored_thrice(item):
-        return [item.replace(image=item.image[:, ::-1])] * 3
-
-    # Neither the ids nor the pixels of the first version come again, and the seed would divide otherwise.
-    options = {"splits": SHARES, "seed": 7, "version": "1.1.0"}
-    _, later = built(tmp_path / "crops/made", tmp_path / "out", mirrored_thrice, **options)
-    assert splits_by_image(later) == splits_by_image(samples)
+    for name, count in (("few", 10), ("many", 30)):
+        built(class_folders(tmp_path / f"{name}_raw", count), tmp_path / name, halves)
+    manifest, first = built(tmp_path / "few/made", tmp_path / "out", splits=SHARES, stratify=True)
+    assert manifest["origin"]["from_steps"]
+    _, later = built(tmp_path / "many/made", tmp_path / "out", mirrored, version="1.1.0")
+    assert splits_by_image(later).items() > splits_by_image(first).items()
 
 
 def test_ids_that_only_look_like_crops_are_divided_however_often_they_are_rebuilt(tmp_path):
