@@ -22,6 +22,7 @@ _HALVED_COLOUR = bytes.fromhex("03 012200 021101 031101")  # What follows them.
 _MARKED_SCAN = bytes.fromhex("ffdd 0004 0001 ffda 000c 03 0100 0211 0311 003f00")
 _LONGEST_TABLES = 1024
 _RESTARTS = np.arange(0xD0, 0xD8, dtype=np.uint8)  # They must come in turn.
+_START = b"\xff\xd8\xff"
 _END = b"\xff\xd9"
 
 
@@ -69,7 +70,7 @@ def parts_holding(wanted: Sequence[Wanted]) -> list[Part]:
 def _header_of(wanted: Wanted) -> _Header:
     data, (width, height) = wanted.data, wanted.size_wh
     frame = data.find(_FRAME_START + _SIZE.pack(height, width))
-    if frame < 0:
+    if frame < 0 or data.find(_START, 1, frame) > 0:  # It may be the frame of a preview within the file.
         return _Header()
     size_at = frame + len(_FRAME_START)
     scan = data.find(_MARKED_SCAN, size_at, size_at + _LONGEST_TABLES)

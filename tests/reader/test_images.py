@@ -119,6 +119,16 @@ def test_a_crop_of_an_image_that_a_build_resized_is_a_small_and_sound_jpeg(tmp_p
     assert np.array_equal(simplejpeg.decode_jpeg(part.data, strict=True)[1:, 1:-1], whole[65:, 33:111])
 
 
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_preview_of_the_images_own_size_is_not_taken_for_it(progressive):
+    own, preview = encoded(picture(0), progressive=progressive), encoded(picture(1), restart_marker_blocks=1)
+    segment = b"\xff\xe2" + (len(preview) + 2).to_bytes(2) + preview
+    view = View(Box(18, 2, 10, 10), (10, 10))
+    for data in (own[:2] + segment + own[2:], own + preview):
+        crop = stored.decode_view(data, "jpeg", (48, 40), view)
+        assert np.array_equal(crop, np.asarray(Image.open(io.BytesIO(own)))[2:12, 18:28])
+
+
 def test_a_fused_chain_equals_the_same_verbs_one_by_one(photos):
     train = sw.open(photos).shuffle(seed=9)
     fused = train.crop(101, random=True, flip=True).crop((60, 50), flip=True).batch(50)[0]

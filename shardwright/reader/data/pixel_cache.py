@@ -31,7 +31,7 @@ class PixelCache:
         self._arguments = (identity, sample_count, budget)
         self._budget = budget
         self._has_warned = False
-        self._surfacees: dict[int, Surface] = {}  # By where each starts.
+        self._surfaces: dict[int, Surface] = {}  # By where each starts.
         numbers_count = 1 + sample_count * len(_COLUMNS)
         self._images_start = numbers_count * _NUMBER_BYTES
 
@@ -54,12 +54,12 @@ class PixelCache:
     def get(self, index: int, factor: int, size_wh: SizeWH) -> Surface | None:
         """An image of this size, which the caller must not change."""
         start = self._starts.item(index, _COLUMNS[factor])
-        surface = self._surfacees.get(start)
+        surface = self._surfaces.get(start)
         if start and surface is None:
             width, height = size_wh
             surface = Surface(np.ndarray((height, width, _CHANNELS), np.uint8, self._memory, start))
             if width * height >= _LEAST_PIXELS_FOR_A_SURFACE:
-                self._surfacees[start] = surface
+                self._surfaces[start] = surface
         return surface
 
     def reserve(self, size_wh: SizeWH) -> int | None:
