@@ -5,11 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from shardwright.features.base import Feature
 from shardwright.features.column import Column, ColumnType, Values
 
 _CANONICAL = json.JSONEncoder(ensure_ascii=False, allow_nan=False, sort_keys=True, separators=(",", ":"))
 _EMPTY = "{}"
+
+
+def as_strict_json(fields: dict[str, Any]) -> dict[str, Any]:
+    """A user's fields, with NumPy's values as Python's, and null for NaN and the infinities."""
+    return json.loads(json.dumps(fields, default=_as_json), parse_constant=lambda _: None)
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"meta holds what JSON can, and not {type(value).__name__}")
 
 
 class MetaDict(dict[str, Any]):

@@ -5,12 +5,11 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
-import numpy as np
-
 from shardwright.common.batching import batches_by_size
 from shardwright.dataset.sample import item_id
 from shardwright.errors import DataError, ShardwrightError
 from shardwright.features.arrays import Arrays
+from shardwright.features.meta import as_strict_json
 from shardwright.recipe.steps import PackedStep
 from shardwright.steps.base import Reject
 from shardwright.steps.item import Item
@@ -30,17 +29,6 @@ def through(steps: Sequence[PackedStep], items: Iterable[Item]) -> Iterator[Item
     for position, step in enumerate(steps):
         items = _Link(position, step).run(items)
     return iter(items)
-
-
-def _as_strict_json(meta: dict[str, Any]) -> dict[str, Any]:
-    """With NumPy's values as Python's, and null for NaN and the infinities, which JSON lacks."""
-    return json.loads(json.dumps(meta, default=_as_json), parse_constant=lambda _: None)
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    raise TypeError(f"meta holds what JSON can, and not {type(value).__name__}")
 
 
 class _Link:
@@ -98,7 +86,7 @@ class _Link:
             self._fail(f"it gave {type(given).__name__} {shorten(repr(given))}. {advice}", taken)
         if given._photo is not taken._photo or given.id != taken.id:
             self._fail(f"it gave an item made from {given.id}. Keep the results in the items' order", taken)
-        return dataclasses.replace(given, id=new_id, meta=_as_strict_json(given.meta))
+        return dataclasses.replace(given, id=new_id, meta=as_strict_json(given.meta))
 
     def _settle(self, error: BaseException, item: Item) -> None:
         """Set the item aside, or fail the build."""

@@ -8,8 +8,7 @@ from typing import Any
 from shardwright.dataset import layout
 from shardwright.dataset.sample import Parent, Sample
 from shardwright.errors import UsageError
-from shardwright.features.meta import Meta
-from shardwright.sources.parse.strict_json import finite
+from shardwright.features.meta import Meta, as_strict_json
 from shardwright.text import shorten
 from shardwright.transforms.shared.chunks import Chunk
 
@@ -51,7 +50,7 @@ def taken_back(given: object) -> Sample:
     _check_image(sample, before)
     changes = dict(zip(_SET_BY_PREPARING, _prepared_fields(before)))
     if sample.meta not in ("", before.meta):
-        changes["meta"] = _as_strict_json(sample)
+        changes["meta"] = _checked_meta(sample)
     if sample.id != before.id:  # It may be one of several copies, which must share a split.
         changes["parent"] = before.parent or Parent(before.id)
     return sample._replace(before=None, **changes)
@@ -85,15 +84,14 @@ def _check_image(sample: Sample, before: Sample) -> None:
         )
 
 
-def _as_strict_json(sample: Sample) -> str:
-    """Its meta, with null for NaN and the infinities, which JSON lacks."""
+def _checked_meta(sample: Sample) -> str:
     try:
-        fields = json.loads(sample.meta, parse_float=finite, parse_constant=finite)
+        fields = json.loads(sample.meta)
     except (ValueError, TypeError):
         fields = None
     if not isinstance(fields, dict):
         raise UsageError(f"{sample.source} cannot have the meta {sample.meta!r}. Use json.dumps of a dict.")
-    return Meta.parse(fields)
+    return Meta.parse(as_strict_json(fields))
 
 
 def map_samples(chunk: Chunk, function: Callable[[Sample], Sample | None]) -> Chunk:
