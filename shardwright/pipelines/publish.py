@@ -16,11 +16,11 @@ from shardwright.outputs import all_outputs
 from shardwright.pipelines.versions import (
     changes_since_last_version,
     check_like_can_be_replayed,
+    naming_earlier_version,
     what_like_lacks,
 )
 from shardwright.recipe import steps
 from shardwright.recipe.declare import flag_of
-from shardwright.recipe.earlier import EARLIER_VERSION
 from shardwright.recipe.record import recipe_of
 from shardwright.result import Result
 
@@ -59,7 +59,7 @@ def publish(job: Job, result: Result) -> Published:
             f"{', '.join(result.stale[:3])} changed during the build, in the source or in the cache. "
             "Nothing was published. Build again once nothing else writes there."
         )
-    draft = _draft_manifest(job, result)
+    draft = naming_earlier_version(_draft_manifest(job, result), job)
     shard_locations = {
         file: storage.join(written.folder, file.path)
         for written in result.shards
@@ -140,8 +140,6 @@ def _draft_manifest(job: Job, result: Result) -> Manifest:
     recipe = recipe_of(job.options, job.fixes, overview.schema.encoding, overview.preparation.fit)
     if overview.preparation.steps:  # `MapImages` has its own, which the job lacks.
         recipe["steps"] = steps.as_json(overview.preparation.steps)
-    if job.earlier and job.earlier.reference and job.needs_earlier():
-        recipe[EARLIER_VERSION] = job.earlier.reference
     return Manifest(
         name=job.options.name,
         version=job.options.version,

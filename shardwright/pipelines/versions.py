@@ -53,14 +53,16 @@ def find_relatives(out: str, options: Options) -> Relatives:
     previous = _first_complete(folder, in_series)
 
     if named := _named_earlier(out, options, previous):
-        reference = _name_of(named.manifest)._asdict()
-        is_previous = (
-            _is_in_series(reference, options) and manifest.version_key(reference["version"]) < own_key
-        )
+        is_previous = _is_in_series(_name_of(named.manifest), options)
         return Relatives(liked, named if is_previous else None, own or previous, named)
 
     needed = own.manifest.recipe.get(EARLIER_VERSION) if own else None
-    if own and needed and _is_in_series(needed, options) and not (options.overwrite and previous):
+    if (
+        own
+        and needed
+        and _is_in_series(VersionName(**needed), options)
+        and not (options.overwrite and previous)
+    ):
         previous = _first_complete(folder, [needed["version"]])
         if previous is None and liked is None:
             raise DataError(
@@ -75,7 +77,10 @@ def _named_earlier(out: str, options: Options, previous: StoredVersion | None) -
     wanted = options.earlier_version
     if not isinstance(wanted, VersionName):
         return StoredVersion(*manifest.find(wanted)) if wanted else None
-    if previous and manifest.version_key(previous.manifest.version) > manifest.version_key(wanted.version):
+    if previous and (
+        manifest.version_key(previous.manifest.version) > manifest.version_key(wanted.version)
+        or previous.manifest.recipe.get(EARLIER_VERSION) == wanted._asdict()
+    ):
         return None  # The recipe serves for a later version, which follows the one before itself.
     found = _first_complete(storage.join(out, wanted.name), [wanted.version])
     if found is None or found.manifest.digest != wanted.digest:
@@ -100,8 +105,10 @@ def _major(version: str) -> int:
     return manifest.version_key(version)[0]
 
 
-def _is_in_series(reference: dict[str, str], options: Options) -> bool:
-    return reference["name"] == options.name and _major(reference["version"]) == _major(options.version)
+def _is_in_series(other: VersionName, options: Options) -> bool:
+    """Whether it comes before the build's own version, with its name and major number."""
+    is_lower = manifest.version_key(other.version) < manifest.version_key(options.version)
+    return is_lower and other.name == options.name and _major(other.version) == _major(options.version)
 
 
 def _first_complete(dataset_folder: str, versions: list[str]) -> StoredVersion | None:
@@ -158,21 +165,30 @@ def earlier_version(relatives: Relatives, options: Options) -> EarlierVersion | 
 
 
 def _as_earlier(folder: str, version: Manifest, options: Options, is_previous: bool) -> EarlierVersion:
-    reference: dict[str, str] | None
-    if (version.name, version.version) == (options.name, options.version):
-        reference = version.recipe.get(EARLIER_VERSION)  # It is made again, and cannot need itself.
-    else:
-        reference = _name_of(version)._asdict()
+    followed = _name_of(version)
+    if followed[:2] == (options.name, options.version) and EARLIER_VERSION in version.recipe:
+        followed = VersionName(**version.recipe[EARLIER_VERSION])  # It is made again.
     return EarlierVersion(
         folder=folder,
         classes={feature.name: feature.class_names() for feature in version.schema.features},
         supervised=tuple(feature.name for feature in version.schema.supervised),
         fixes=Fixes.from_recipe(version.recipe),
         is_previous=is_previous,
+        keeps_indexes=_is_in_series(followed, options),
         keeps_splits=_divides_alike(version, options),
-        reference=reference,
         way_out=f"To start afresh, give a new major number: --version {_major(options.version) + 1}.0.0",
     )
+
+
+def naming_earlier_version(draft: Manifest, job: Job) -> Manifest:
+    """With the version in its recipe without which that gives another result, if there is one."""
+    if job.earlier is None or not job.needs_earlier():
+        return draft
+    earlier = manifest.load(job.earlier.folder)
+    needed = _name_of(earlier)._asdict()
+    if all(getattr(earlier, part) == getattr(draft, part) for part in ("name", "version", "shards")):
+        needed = earlier.recipe.get(EARLIER_VERSION, needed)  # It is made again, and cannot need itself.
+    return dataclasses.replace(draft, recipe={**draft.recipe, EARLIER_VERSION: needed})
 
 
 def _divides_alike(version: Manifest, options: Options) -> bool:

@@ -39,6 +39,6 @@ class EarlierVersion:
     supervised: tuple[str, ...]  # The names of the features that models learn.
     fixes: Fixes
     is_previous: bool  # Only then must the build stop where it cannot keep something.
+    keeps_indexes: bool  # Whether they hold even where a fix removes a class before them.
     keeps_splits: bool  # Whether the new build divides `train` just as this version did.
-    reference: dict[str, str] | None  # How the new recipe names it.
     way_out: str  # A sentence, for the errors that it causes.

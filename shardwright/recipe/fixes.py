@@ -39,8 +39,10 @@ class Fixes:
 
     def without(self, known: "Fixes") -> "Fixes":
         """The entries that `known` lacks."""
-        renamed = dict(known.classes.renames)
-        renames = tuple((old, new) for old, new in self.classes.renames if old not in renamed)
+        renamed, own = dict(known.classes.renames), dict(self.classes.renames)
+        # `then` records a=b and a later b=c as a=c and b=c.
+        passed_on = {(made, own.get(old)) for old, made in renamed.items()}
+        renames = tuple(pair for pair in own.items() if pair[0] not in renamed and pair not in passed_on)
         kept = tuple(name for name in self.classes.kept if name not in known.classes.kept)
         relabelled = self.relabelled - known.relabelled
         return Fixes(self.excluded - known.excluded, ClassChanges(renames, kept), relabelled)

@@ -74,6 +74,33 @@ def test_a_recipe_holds_fixes_splits_and_lists_and_needs_its_earlier_version(rec
     assert third["recipe"]["earlier_version"]["version"] == "1.1.0"
 
 
+@pytest.mark.parametrize(
+    ("version", "classes"), [("1.1.0", ["b", "c", "d", "a"]), ("1.0.0", ["b", "d", "a"])]
+)
+def test_what_like_made_in_an_empty_out_replays_with_that_version(recipe, tmp_path, version, classes):
+    raw, out, liked = class_folders(tmp_path / "raw", 1, "bcd"), tmp_path / "out", tmp_path / "old/raw/1.0.0"
+    sw.build(raw, tmp_path / "old", **QUICK)
+    class_folders(raw, 1, "a", seed=1)
+    options = {"like": liked, "version": version, "only_classes": "a,b,d", "workers": 1}
+    made = sw.build(raw, out, **options)
+    assert made["classes"] == classes and sw.build(raw, out, **options) == made
+    assert sw.build(raw, tmp_path / "copy", like=out / "raw", version=version, workers=1) == made
+
+    options = {"config": recipe(out / "raw"), "workers": 1}
+    with pytest.raises(sw.UsageError, match="--earlier-version DATASET"):
+        sw.build(raw, tmp_path / "other", **options)
+    assert sw.build(raw, tmp_path / "other", earlier_version=liked, **options) == made
+    assert sw.build(raw, out, version="next", **options)["classes"] == classes
+
+
+def test_a_class_that_was_renamed_twice_replays_with_the_version_before(recipe, tmp_path):
+    raw, out = class_folders(tmp_path / "raw", 1), tmp_path / "out"
+    sw.build(raw, out, rename="cat=kitten", **QUICK)
+    second = sw.build(raw, out, like=out / "raw", version="next", rename="kitten=tom", workers=1)
+    options = {"config": recipe(out / "raw"), "earlier_version": out / "raw/1.0.0", "workers": 1}
+    assert sw.build(raw, tmp_path / "other", **options) == second
+
+
 def test_a_fix_whose_file_is_gone_replays_with_the_version_that_had_it(recipe, tmp_path):
     raw, out = class_folders(tmp_path / "raw", 2), tmp_path / "out"
     sw.build(raw, out, exclude=["dog/0000.jpg"], **QUICK)

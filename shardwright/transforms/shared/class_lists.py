@@ -84,7 +84,7 @@ def _in_earlier_order(
                 removed.add(name)
         ordered.append(name)
     ordered += [name for name in classes if name not in taken]
-    if not earlier.is_previous:
+    if not earlier.keeps_indexes:
         return tuple(name for name in ordered if name not in removed)
     # A class that a fix removes stays, with no samples, where the indexes after it would move.
     while ordered and ordered[-1] in removed:
