@@ -14,7 +14,7 @@ from shardwright.outputs import Output
 from shardwright.recipe.earlier import EarlierVersion
 from shardwright.recipe.fixes import Fixes
 from shardwright.recipe.options import Options
-from shardwright.recipe.steps import PackedStep
+from shardwright.recipe.steps import PackedStep, changing_samples
 from shardwright.result import Result, StepCounts
 from shardwright.sources.plan import Plan
 from shardwright.sources.request import Request
@@ -148,7 +148,9 @@ class Job:
             if total:
                 done = sum(numbers[0] for numbers in pieces[stage.letter].values())
                 steps = self._step_counts(pieces[BuildStage.PREPARING.letter].values())
-                return StageProgress(stage, min(total, done), total, ", ".join(map(str, steps)))
+                return StageProgress(
+                    stage, min(total, done), total, ", ".join(map(str, changing_samples(steps)))
+                )
         return StageProgress(BuildStage.SCANNING, 0, 0)
 
     def _step_counts(self, pieces: Iterable[list[int]]) -> list[StepCounts]:

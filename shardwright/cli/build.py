@@ -9,6 +9,7 @@ from shardwright.cli import build_flags, summary, text
 from shardwright.cli.progress import Progress
 from shardwright.inspect.info import describe
 from shardwright.recipe.options import OPTIONS
+from shardwright.recipe.steps import changing_samples
 from shardwright.text import plain, plural
 
 if TYPE_CHECKING:
@@ -122,5 +123,5 @@ def print_outcome(outcome: "BuildOutcome") -> None:
         kept, encoded, cached = counts["images_kept"], counts["images_reencoded"], counts["images_cached"]
         images = f"{kept:,} kept as they were, {encoded:,} re-encoded; {cached:,} from the cache"
         facts = [*_source_facts(outcome), ("images", images)]
-        facts += [("step", str(counts)) for counts in result.overview.preparation.steps]
+        facts += [("step", str(counts)) for counts in changing_samples(result.overview.preparation.steps)]
         summary.print_dataset(published.folder, published.manifest, facts)

@@ -3,7 +3,7 @@
 import apache_beam as beam
 
 from shardwright.job import Job
-from shardwright.recipe.steps import is_built_in
+from shardwright.recipe.steps import changing_samples, is_built_in
 from shardwright.transforms.early_checks import CheckFlagsAndPrepareChunks
 from shardwright.transforms.label.labels import LabelChunks
 from shardwright.transforms.label.relabel import RelabelChunks
@@ -17,7 +17,7 @@ from shardwright.transforms.write.shards import WriteChunks
 
 def add_build_steps(pipeline: beam.Pipeline, job: Job) -> None:
     scanned = pipeline | ScanChunks(job)  # Chunks of Samples that point into the source
-    if job.options.dry_run and job.options.steps:  # They may make the labels or the groups.
+    if job.options.dry_run and changing_samples(job.options.steps):  # They may make the labels or groups.
         _ = scanned | SaveOverview(job)
         return
     if job.options.dry_run:

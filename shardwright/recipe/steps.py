@@ -39,6 +39,11 @@ def is_built_in(step: Any) -> bool:
     return bool(step.name.startswith("--"))
 
 
+def changing_samples(steps: Sequence[Any]) -> list[Any]:
+    """Those that may drop, make or label samples. `--embed` only adds an array to each."""
+    return [step for step in steps if step.name != "--embed"]
+
+
 def has_steps(recipe: Mapping[str, Any]) -> bool:
     return bool(recipe.get("steps") or recipe.get("tile"))
 

@@ -14,6 +14,7 @@ from shardwright.recipe.steps import MODEL_LIBRARIES
 from shardwright.steps.base import Step
 from shardwright.steps.item import Item
 from shardwright.steps.models import ModelFiles, is_for_timm
+from shardwright.text import printable
 
 Network = Callable[[Image.Image], Any]
 """From an image to a tensor with its embedding."""
@@ -38,6 +39,20 @@ class Embed(Step):
 
     def setup(self) -> None:
         folder = self.files.on_this_machine()
+        try:
+            self._load(folder)
+        except Exception as error:  # The libraries raise many kinds.
+            raise self.files.unfit("cannot be loaded and run", error) from error
+
+    def process(self, items: Sequence[Item]) -> list[Item]:
+        images = [item.image for item in items]
+        try:
+            rows = list(self._threads.map(self._embedding_of, images))
+        except Exception as error:  # A batch that raises is tried again, an item at a time.
+            raise self.files.unfit(f"failed on {printable(items[0].id)}", error) from error
+        return [item.replace(arrays={"embedding": row}) for item, row in zip(items, rows)]
+
+    def _load(self, folder: Path) -> None:
         import torch
 
         device = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
@@ -47,11 +62,7 @@ class Embed(Step):
         trial = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
         first, second = self._threads.map(self._embedding_of, [trial, trial])
         if not np.allclose(first, second, atol=1e-3):
-            raise ValueError("the model gives one image other numbers each time. Give another model")
-
-    def process(self, items: Sequence[Item]) -> list[Item]:
-        rows = self._threads.map(self._embedding_of, [item.image for item in items])
-        return [item.replace(arrays={"embedding": row}) for item, row in zip(items, rows)]
+            raise ValueError("it gives NaN, or other numbers each time for one image")
 
     def _embedding_of(self, pixels: np.ndarray) -> np.ndarray:
         import torch
@@ -80,7 +91,7 @@ def _from_transformers(folder: Path, device: str) -> Network:
     # Weights that the files lack are made at random. A classifier lacks the pooler, which can be left out.
     lacking = sorted(loading["missing_keys"])
     if needed := [name for name in lacking if not name.startswith("pooler.")]:
-        raise ValueError(f"the model's files lack weights, such as {needed[0]}. Give another model")
+        raise ValueError(f"its files lack weights, such as {needed[0]}")
     model.eval().to(device)
     run = getattr(model, "get_image_features", model)  # CLIP and its like have a half for text.
     has_class_token = any(name.endswith("cls_token") for name in model.state_dict())

@@ -17,7 +17,8 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
 _PREPROCESSING = ("preprocessor_config.json", "processor_config.json")
 _SETTINGS = ("config.json", *_PREPROCESSING)
 _WEIGHTS = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
-_EXAMPLE = "Give a Hugging Face name such as facebook/dinov2-small, or a model's folder."
+_KNOWN_MODEL = "facebook/dinov2-small"
+_EXAMPLE = f"Give a Hugging Face name such as {_KNOWN_MODEL}, or a model's folder."
 
 
 class ModelFiles(NamedTuple):
@@ -43,6 +44,14 @@ class ModelFiles(NamedTuple):
         _check_settings(folder, given)
         _check_weights(_download(name, folder.name, _WEIGHTS), given)
         return cls(f"{name}@{folder.name}")
+
+    def unfit(self, what: str, error: Exception) -> UsageError:
+        """For a model whose files look right."""
+        return _refusal(
+            self.folder or self.recorded,
+            f"the model {what} ({type(error).__name__}: {_in_one_line(error)}). Nothing was published. "
+            f"Give another, such as {_KNOWN_MODEL}.",
+        )
 
     def on_this_machine(self) -> Path:
         """For a worker: the folder that has just the recorded files."""
@@ -71,6 +80,10 @@ def _refusal(given: str, reason: str) -> UsageError:
     return UsageError(f"--embed {printable(given)}: {reason}")
 
 
+def _in_one_line(error: Exception) -> str:
+    return shorten(" ".join(str(error).split()), 200)
+
+
 def _download(name: str, revision: str | None, patterns: tuple[str, ...]) -> Path:
     """Into Hugging Face's own cache, where the folder is named by the commit."""
     from huggingface_hub import snapshot_download
@@ -80,10 +93,9 @@ def _download(name: str, revision: str | None, patterns: tuple[str, ...]) -> Pat
         with disable_progress_bars():
             return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
     except Exception as error:  # Those of its HTTP client share no class with its own.
-        cause = shorten(" ".join(str(error).split()), 200)
         raise _refusal(
             f"{name}@{revision}" if revision else name,
-            f"there is no such folder, and Hugging Face did not give it ({cause}). {_EXAMPLE}",
+            f"there is no such folder, and Hugging Face did not give it ({_in_one_line(error)}). {_EXAMPLE}",
         ) from error
 
 

@@ -111,7 +111,7 @@ def test_the_report_leads_to_a_next_version_that_loads_no_model(root, embedded, 
 def test_a_folder_is_known_by_its_contents(root, expected, tmp_path):
     model, dataset = shutil.copytree(root / "tiny", tmp_path / "model"), tmp_path / "out/drawn"
     build = ("build", root / "drawn", tmp_path / "out", *QUICK)
-    cli(*build, "--embed", model)
+    assert "dropped" not in cli(*build, "--embed", model).stdout
     first = embeddings_of(dataset)["cat/0000.png"]
     np.testing.assert_allclose(first, expected["tiny"], atol=1e-5)
     assert str(tmp_path) not in (dataset / "1.0.0/manifest.json").read_text()
@@ -142,6 +142,27 @@ def test_a_model_that_cannot_serve_is_refused_before_any_work(tmp_path, files, e
     with pytest.raises(sw.UsageError, match=error):
         sw.build(class_folders(tmp_path / "raw", 1), tmp_path / "out", embed=tmp_path / "model")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture
+def unsound_model(tmp_path):
+    put(tmp_path / "model/config.json", '{"architecture": "resnet18"}')
+    return put(tmp_path / "model/model.safetensors", "not weights").parent
+
+
+def test_a_model_that_does_not_load_is_named(unsound_model, tmp_path):
+    raw = class_folders(tmp_path / "raw", 1)
+    error = cli("build", raw, tmp_path / "out", "--embed", unsound_model, *QUICK, status=2).stderr
+    assert f"--embed {unsound_model}: the model cannot be loaded" in error and "Give another" in error
+    assert not (tmp_path / "out/raw").exists()
+
+
+def test_a_dry_run_with_a_model_makes_the_splits_and_checks_the_labels(unsound_model, tmp_path):
+    places = (class_folders(tmp_path / "raw", 2), tmp_path / "out")
+    options = {"embed": unsound_model, "dry_run": True, "splits": "a=0.5,b=0.5", "stratify": True}
+    assert set(sw.build(*places, **options)["splits"]) == {"a", "b"}
+    with pytest.raises(sw.UsageError, match="names 1 id that no sample has"):
+        sw.build(*places, relabel=["a\tcat/9.jpg\tdog"], **options)
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

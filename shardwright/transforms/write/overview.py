@@ -13,6 +13,7 @@ from shardwright.features.label import Label
 from shardwright.images import ranges
 from shardwright.job import Job
 from shardwright.limits import MAX_CLASSES
+from shardwright.recipe.steps import changing_samples
 from shardwright.result import Overview, Result, SourceUse, SplitCounts
 from shardwright.sources.request import NO_LABEL
 from shardwright.text import plural
@@ -209,7 +210,7 @@ def _warnings(census: Census, leaks: Counter[tuple[str, str]], schema: Schema, j
     for feature in schema.features:
         warnings += class_warnings(feature.class_names()) + feature.warnings()
     warnings += unshared_class_warnings(census)
-    if job.options.dry_run and job.options.steps:
+    if job.options.dry_run and changing_samples(job.options.steps):
         warnings.append("a dry run runs no step, so it counts the samples that the steps would be given")
     elif empty := _empty_split(census, job):
         warnings.append(f"{empty}, so this build would fail")
