@@ -20,6 +20,9 @@ from shardwright.features.column import Column, ColumnType, Values
 from shardwright.features.spatial.spool import AnnotationSpool
 from shardwright.storage import Blob
 
+EMBEDDING = "embedding"
+"""The array that `--embed` stores, and that a report searches."""
+
 DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64"),

@@ -10,6 +10,7 @@ from shardwright.dataset.exclusions import Exclusion
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.relabelling import Relabel
 from shardwright.errors import damage
+from shardwright.features.arrays import EMBEDDING
 from shardwright.features.column import NO_CLASS, Column
 from shardwright.inspect.catalog import Catalog, CatalogItem, map_records
 from shardwright.inspect.copies import Group
@@ -18,7 +19,6 @@ from shardwright.inspect.nearest import Neighbours, load_faiss, nearest_neighbou
 from shardwright.inspect.parallel import OnProgress
 from shardwright.outputs.base import FetchedRecord
 
-_ARRAY = "embedding"  # As `--embed` names it.
 # Models differ in their cosines, so a look-alike goes by the distance to the farthest neighbour.
 _OF_ITS_OWN_REACH = 0.5
 _OF_THE_USUAL_REACH = 0.25
@@ -69,7 +69,7 @@ class EmbeddingFacts(NamedTuple):
 
 def embedding_column(dataset: Manifest) -> Column | None:
     """A user's step may have made it, too."""
-    return next((column for column in dataset.schema.array_columns if column.name == _ARRAY), None)
+    return next((column for column in dataset.schema.array_columns if column.name == EMBEDDING), None)
 
 
 def read_embeddings(catalog: Catalog, progress: OnProgress) -> np.ndarray | None:
@@ -80,7 +80,7 @@ def read_embeddings(catalog: Catalog, progress: OnProgress) -> np.ndarray | None
 
     def embedding_of(item: CatalogItem, record: FetchedRecord) -> np.ndarray:
         try:
-            return column.as_array(item.output.decode(record.data, catalog.manifest.schema)[_ARRAY])
+            return column.as_array(item.output.decode(record.data, catalog.manifest.schema)[EMBEDDING])
         except ValueError as error:
             raise damage(item.location.path, f"is damaged: the sample {item.id!r} {error}") from error
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from shardwright import storage
 from shardwright.dataset import manifest
 from shardwright.errors import DataError, UsageError
+from shardwright.features.arrays import EMBEDDING
 from shardwright.recipe import config, places, record, steps
 from shardwright.recipe.earlier import EARLIER_VERSION
 from shardwright.recipe.fixes import FIX_OPTIONS
@@ -56,6 +57,8 @@ def resolve(source: PathLike | Sequence[PathLike], out: PathLike, given: dict[st
         raise UsageError(f"{repeated[0]} is given twice as SOURCE. Give it once.")
     protect_sources(sources, out, options)
     _refuse_whole_globs(options.ignore, sources)
+    if options.tile and not options.embed:
+        _refuse_tiling_embedded(sources)
     return BuildArguments(tuple(sources), out, options, "name" in given, lines)
 
 
@@ -131,6 +134,15 @@ def _built_at(source: str) -> manifest.Manifest | None:
         return manifest.find(source)[1]
     except (UsageError, DataError):
         return None
+
+
+def _refuse_tiling_embedded(sources: Sequence[str]) -> None:
+    for built in filter(None, map(_built_at, sources)):
+        if any(column.name == EMBEDDING for column in built.schema.array_columns):
+            raise UsageError(
+                f"{built.name} {built.version} has embeddings, and each tile would keep that of its whole "
+                "image. Give --embed MODEL too, or the raw data as SOURCE."
+            )
 
 
 def _refuse_whole_globs(globs: Sequence[str], sources: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from shardwright.features.arrays import EMBEDDING
 from shardwright.recipe.steps import MODEL_LIBRARIES
 from shardwright.steps.base import Step
 from shardwright.steps.item import Item
@@ -50,7 +51,7 @@ class Embed(Step):
             rows = list(self._threads.map(self._embedding_of, images))
         except Exception as error:  # A batch that raises is tried again, an item at a time.
             raise self.files.unfit(f"failed on {printable(items[0].id)}", error) from error
-        return [item.replace(arrays={"embedding": row}) for item, row in zip(items, rows)]
+        return [item.replace(arrays={EMBEDDING: row}) for item, row in zip(items, rows)]
 
     def _load(self, folder: Path) -> None:
         import torch

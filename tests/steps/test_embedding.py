@@ -120,8 +120,10 @@ def test_a_folder_is_known_by_its_contents(root, expected, tmp_path):
     assert cli_json(*following)["images_processed"] == 0
     assert "Give --embed FOLDER again" in cli(*following, "--tile", 40, status=2).stderr
     assert cli_json(*following, "--embed", model.rename(tmp_path / "moved"))["images_processed"] == 0
+    with pytest.raises(sw.UsageError, match=r"each tile would keep.*Give --embed MODEL too"):
+        sw.build(dataset, tmp_path / "tiles", tile=40)
     shutil.copy(root / "other/model.safetensors", tmp_path / "moved")
-    cli(*following, "--tile", 40, "--embed", tmp_path / "moved")
+    cli("build", dataset, *following[2:], "--tile", 40, "--embed", tmp_path / "moved")
     tiles = embeddings_of(dataset)
     assert len({tuple(first), tuple(tiles["cat/0000.png#0"]), tuple(tiles["cat/0000.png#1"])}) == 3
 
