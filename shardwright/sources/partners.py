@@ -10,6 +10,7 @@ import os
 import posixpath
 import re
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -183,10 +184,30 @@ def _matched(place: _InFiles) -> tuple[Tree, Matching]:
         images = [image for image in images if masks not in f"/{image.name}"]
     files = list(_files_in(place))
     if not is_ending(place.where):
-        return tree, match_files(images, files, stem_rule=stem_of_a_pair)
+        return tree, _doubting_odd_ones(match_files(images, files, stem_rule=stem_of_a_pair))
     by_stem = {file.name.removesuffix(place.where): file for file in files}
     own = {image.name: by_stem[stem] for image in images if (stem := names.stem(image.name)) in by_stem}
-    return tree, Matching(own, without_image=list(set(files).difference(own.values())))
+    return tree, _doubting_odd_ones(Matching(own, without_image=list(set(files).difference(own.values()))))
+
+
+def _doubting_odd_ones(matching: Matching) -> Matching:
+    """Where an image's own partner is missing, it must not get another's that is named nearly alike."""
+    takers = Counter(matching.files.values())
+    is_namesake = {
+        image: names.stem(posixpath.basename(image)) == names.stem(posixpath.basename(file.name))
+        for image, file in matching.files.items()
+    }
+    in_folders = Counter((posixpath.dirname(image), same) for image, same in is_namesake.items())
+    for image, file in list(matching.files.items()):
+        folder = posixpath.dirname(image)
+        if takers[file] > 1:
+            doubt = "may be for another image of that stem"
+        elif not is_namesake[image] and in_folders[folder, True] > in_folders[folder, False]:
+            doubt = "has another stem, though the others have their images'"
+        else:
+            continue
+        matching.doubts[image] = f"{printable(matching.files.pop(image).name)} {doubt}"
+    return matching
 
 
 def _files_in(place: _InFiles) -> Iterator[TreeFile]:

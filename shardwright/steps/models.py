@@ -29,7 +29,9 @@ class ModelFiles(NamedTuple):
     def find(cls, given: str) -> "ModelFiles":
         """Downloads a model that is not here yet. Refuses one that could not be loaded."""
         if absent := [name for name in MODEL_LIBRARIES if importlib.util.find_spec(name) is None]:
-            raise UsageError(f"--embed needs {', '.join(absent)}. Run: pip install 'shardwright[embed]'")
+            raise UsageError(
+                f"--embed needs the embed extra, for {', '.join(absent)}: pip install '.[embed]' in a clone."
+            )
         if given.startswith(_OF_A_FOLDER):
             return cls(given)
         folder = Path(given).expanduser()

@@ -217,6 +217,30 @@ def test_partners_turn_with_their_photos(tmp_path, frame):
     assert_depth_fits(sw.open(tmp_path / "out/rgb"), 8)
 
 
+@pytest.mark.parametrize(
+    ("where", "partner", "images", "spare", "bad"),
+    [
+        (
+            "depth",
+            "depth/{}.png",
+            ["0.bmp", "A.png", "t_1x2.png", "7_left.png"],
+            ["a", "t_1x3", "7_right"],
+            5,
+        ),
+        (".depth.png", "rgb/{}.depth.png", ["0.bmp"], [], 2),
+    ],
+)
+def test_an_image_with_no_partner_gets_no_others(tmp_path, where, partner, images, spare, bad):
+    raw = rgbd(tmp_path / "raw", depth=partner, numbers=range(5))
+    for name in images:
+        picture(8).save(raw / "rgb" / name)
+    for stem in spare:
+        put(raw / partner.format(stem), png(depth_of(colours(9))))
+    built = sw.build(raw, tmp_path / "out", pair={"depth": where}, max_errors=bad, workers=1)
+    assert built["num_rejected"] == bad
+    assert_depth_fits(sw.open(tmp_path / "out/raw"), 4)
+
+
 def test_tiles_decode_each_file_once(tmp_path, monkeypatch):
     source = rgbd(tmp_path / "raw", "images/{}.png", numbers=range(2))
     for number in range(2):

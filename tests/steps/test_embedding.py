@@ -169,5 +169,5 @@ def test_a_dry_run_with_a_model_makes_the_splits_and_checks_the_labels(unsound_m
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(sw.UsageError, match=re.escape("needs timm. Run: pip install 'shardwright[embed]'")):
+    with pytest.raises(sw.UsageError, match=re.escape("for timm: pip install '.[embed]'")):
         sw.build(class_folders(tmp_path / "raw", 1), tmp_path / "out", embed=RESNET)

@@ -16,7 +16,7 @@ from shardwright.features.segmentation import Segmentation
 from shardwright.features.spatial.mask_classes import MaskReading
 from shardwright.features.spatial.mask_reading import MaskFile
 from shardwright.outputs.wire import tfds_metadata
-from shardwright.sources.accounting import first_samples
+from shardwright.sources.companions import first_samples
 from shardwright.sources.containers.examples import companion_extension
 from shardwright.sources.containers.versions import find_version
 from shardwright.sources.fields import roles
