@@ -12,13 +12,17 @@ import harness
 from contenders.readers import BATCH, CONTENDERS
 
 import shardwright as sw
+from shardwright.images import jpeg, stored
 
 HERE = Path(__file__).resolve().parent
 WARM_UP_BATCHES = 15
+QUALITY = 90  # A build's default.
 FIGURES = ("rate", "first", "memory")
 OURS = ("shardwright", "cached", "to_dataloader()")
 COMPARED = [
     *(("shardwright", peer) for peer in ("bare loop", "SPDL", "Grain", "tf.data", "torchvision")),
+    ("shardwright", "bare loop, no markers"),
+    ("bare loop", "bare loop, no markers"),
     ("cached", "bare loop, cached"),
     ("cached", "shardwright"),
     ("to_dataloader()", "shardwright"),
@@ -26,13 +30,20 @@ COMPARED = [
 
 
 def lay_out(source: Path, folder: Path) -> Path:
-    """The same JPEGs of 256 pixels as a dataset of ours and as plain files."""
+    """The same JPEGs of 256 pixels as a dataset of ours, as plain files, and with no restart markers."""
     flags = ("--resize", 256, "--formats", "tfrecord,arrayrecord", "--shard-size", "64MB")
     harness.measure(harness.build_command(source, folder, *flags))
+    marked_bytes = unmarked_bytes = 0
     for sample in sw.open(folder / "bench", decode=False):
-        path = folder / "files" / sample["id"]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(sample["image"])
+        pixels = stored.decode(sample["image"], "jpeg")
+        unmarked = jpeg.encode(pixels, QUALITY)
+        for copy, data in (("files", sample["image"]), ("unmarked", unmarked)):
+            path = folder / copy / sample["id"]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        marked_bytes += len(jpeg.encode(pixels, QUALITY, marks_blocks=True))
+        unmarked_bytes += len(unmarked)
+    print(f"  restart markers make the JPEGs {marked_bytes / unmarked_bytes:.3f} times as large")
     return folder
 
 
@@ -70,7 +81,7 @@ def main() -> None:
         runs = harness.alternate(contenders, options.rounds)
     for name, each in runs.items():
         rate, first, memory = (statistics.median(one[key] for one in each) for key in FIGURES)
-        print(f"  {name:<18} {rate:6.0f} images/s, first after {first:4.1f} s, {memory:.2f} GB")
+        print(f"  {name:<21} {rate:6.0f} images/s, first after {first:4.1f} s, {memory:.2f} GB")
     rates = {name: [one["rate"] for one in each] for name, each in runs.items()}
     for ours, other in COMPARED:
         if ours in rates and other in rates:

@@ -104,14 +104,14 @@ def opencv_recipe(data):
     return cv2.flip(image, 1) if random.random() < 0.5 else image
 
 
-def bare_loop(folder, cached=False):
+def bare_loop(folder, cached=False, files="files"):
     """simplejpeg and `cv2.resize` straight into the batch, from memory: no order, checks or antialiasing."""
     import cv2
     import numpy as np
     import simplejpeg
 
     cv2.setNumThreads(0)
-    images = [path.read_bytes() for path in sorted(folder.glob("files/*/*"))]
+    images = [path.read_bytes() for path in sorted(folder.glob(f"{files}/*/*"))]
     if cached:
         images = list(map(simplejpeg.decode_jpeg, images))
 
@@ -169,6 +169,7 @@ CONTENDERS = {
     "SPDL": spdl,
     "shardwright": ours,
     "bare loop": bare_loop,
+    "bare loop, no markers": lambda folder: bare_loop(folder, files="unmarked"),
     "to_dataloader()": lambda folder: ours(folder).to_dataloader(),
     "cached": lambda folder: ours(folder, cached=True),
     "bare loop, cached": lambda folder: bare_loop(folder, cached=True),

@@ -6,10 +6,10 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+from earlier_pixels import shrinking_as_they_did
 from support import missing
 
 import shardwright as sw
-from shardwright.images import stored
 
 GOLDEN = json.loads((Path(__file__).parent / "golden.json").read_text())
 
@@ -49,15 +49,8 @@ def dataset():
     return Path(__file__).parent / "format1/golden"
 
 
-def first_shrink_factor(encoding, stored_wh, view):
-    """The hashes are of JPEGs that the decoder shrank by this rule. It has no say in where a crop lies."""
-    width, height = view.unturned_size_wh
-    reduction = min(view.box.width / width, view.box.height / height, min(stored_wh) / 8)
-    return next((factor for factor in (8, 4, 2) if reduction >= 2 * factor), 1)
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("chain", CHAINS)
-def test_the_reader_has_the_order_and_crops_of_the_first_release(dataset, chain, seed, monkeypatch):
-    monkeypatch.setattr(stored, "shrink_factor", first_shrink_factor)
-    assert read(dataset, chain, seed) == GOLDEN["reads"][f"{chain}, seed {seed}"]
+def test_the_reader_has_the_order_and_crops_of_the_first_release(dataset, chain, seed):
+    with shrinking_as_they_did():
+        assert read(dataset, chain, seed) == GOLDEN["reads"][f"{chain}, seed {seed}"]

@@ -102,11 +102,15 @@ def save(format_version, framework):
 
 def resume(framework):
     """Prints what each stored state gave next, and what it gives now."""
+    sys.path.append(str(HERE.parents[1]))
+    from earlier_pixels import shrinking_as_they_did
+
     pairs = []
     for path in sorted(HERE.glob("format*.jsonl")):
         for case in map(json.loads, path.read_text().splitlines()):
             if case["adapter"] in adapters_of(framework, int(path.stem.removeprefix("format"))):
-                pairs.append([case, seen(resumed(case["adapter"], loader_of(case), case["state"]))])
+                with shrinking_as_they_did("bilinear" if "random_resized" in case["chain"] else "lanczos"):
+                    pairs.append([case, seen(resumed(case["adapter"], loader_of(case), case["state"]))])
     print(json.dumps(pairs))
 
 
