@@ -154,6 +154,8 @@ class View(NamedTuple):
 
     def of_shrunk_source(self, factor: int) -> "View":
         """The same picture, from a copy of the source that is `factor` times smaller each way."""
+        if factor == 1:
+            return self
         left, top, width, height = self.box
         box = Box(left / factor, top / factor, width / factor, height / factor)
         return View(box, self.size_wh, self.turn, self.padding)

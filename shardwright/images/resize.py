@@ -39,7 +39,11 @@ _THREAD = _OfThread()
 
 
 def render(pixels: np.ndarray, view: View, filter: Filter = "lanczos") -> np.ndarray:
-    """What a view shows of its source's pixels. The result may share their memory, or that of `resize`."""
+    """What a view shows of its source's pixels. The result may share their memory.
+
+    A fourth channel is filler, which SIMD is faster with. A resized result may keep it, and is then
+    overwritten by this thread's next.
+    """
     pixels, fill = _picture(Surface(pixels), view, filter)
     fill()
     if view.padding != NO_PADDING:
@@ -74,20 +78,6 @@ def rendering(source: Surface, view: View, out: np.ndarray, filter: Filter) -> t
         channels = range(out.shape[2])
         return fill, *(partial(np.copyto, out[:, :, channel], picture[:, :, channel]) for channel in channels)
     return fill, partial(np.copyto, out, picture)
-
-
-def resize(
-    pixels: np.ndarray, size_wh: SizeWH, box: Box | None = None, filter: Filter = "lanczos"
-) -> np.ndarray:
-    """An RGB array, or the `box` of it, at another size. The GIL is released meanwhile.
-
-    A fourth channel is filler, which SIMD is faster with. The result may keep it, and is then
-    overwritten by this thread's next.
-    """
-    height, width, _ = pixels.shape
-    result, fill = _resized(Surface(pixels), size_wh, box or Box(0, 0, width, height), filter)
-    fill()
-    return result
 
 
 def _picture(source: Surface, view: View, filter: Filter) -> tuple[np.ndarray, Work]:

@@ -72,7 +72,7 @@ def decoding(images: Sequence[Viewed], encoding: str, filter: Filter) -> Iterato
         # With a fourth channel of filler, the resizer works on the decoder's memory, and twice as fast.
         is_copied_by_rows = view.is_plain_crop and view.turn == NO_TURN
         surface = DECODED.surface(shrunk_size(size_wh, factor), 3 if is_copied_by_rows else 4)
-        rendered = rendering(surface, view.of_shrunk_source(factor) if factor > 1 else view, out, filter)
+        rendered = rendering(surface, view.of_shrunk_source(factor), out, filter)
         yield partial(decode_into, surface.pixels, data, encoding, factor), *rendered
 
 

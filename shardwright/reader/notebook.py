@@ -2,16 +2,15 @@
 
 import base64
 import io
-from collections.abc import Mapping
 from html import escape
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from shardwright.dataset.schema import IMAGE
 from shardwright.errors import ShardwrightError
 from shardwright.features.column import NO_CLASS
+from shardwright.reader.data import structure
 from shardwright.reader.data.base import LoaderData
 from shardwright.text import printable, shorten
 
@@ -51,7 +50,7 @@ def _figures(data: LoaderData, indices: list[int]) -> str:
     figures = []
     for index, raw in zip(indices, data.read(indices)):
         [sample] = data.decode([raw], (), [0], [None])
-        if (picture := _picture_in(sample, data.gives_encoded_images)) is None:
+        if (picture := _as_picture(structure.image_of(sample), data.gives_encoded_images)) is None:
             continue
         picture.thumbnail((_SIDE, _SIDE))
         picture.convert("RGB").save(jpeg := io.BytesIO(), "JPEG", quality=85)
@@ -66,19 +65,15 @@ def _figures(data: LoaderData, indices: list[int]) -> str:
     return f'<div style="display:flex;flex-wrap:wrap;font-size:small">{"".join(figures)}</div>'
 
 
-def _picture_in(sample: Any, is_encoded: bool) -> Image.Image | None:
+def _as_picture(image: Any, is_encoded: bool) -> Image.Image | None:
     """None for arrays that are not plainly pictures."""
-    if isinstance(sample, Mapping):
-        sample = sample.get(IMAGE)
-    elif isinstance(sample, tuple):
-        sample = sample[0]
     if is_encoded:
-        return Image.open(io.BytesIO(sample))
-    if not isinstance(sample, np.ndarray) or sample.dtype != np.uint8 or sample.ndim < 2 or not sample.size:
+        return Image.open(io.BytesIO(image))
+    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.ndim < 2 or not image.size:
         return None
-    if sample.shape[2:] == (1,):
-        sample = sample[..., 0]
-    return Image.fromarray(sample) if sample.shape[2:] in ((), (3,)) else None
+    if image.shape[2:] == (1,):
+        image = image[..., 0]
+    return Image.fromarray(image) if image.shape[2:] in ((), (3,)) else None
 
 
 def _text(words: str) -> str:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from support import encoded, picture, real_data, run_python
 
+from shardwright.geometry import Box, View
 from shardwright.images import resize
 from shardwright.images.prepare import SourceImage
 from shardwright.images.recipe import BadImage, Recipe
@@ -73,20 +74,20 @@ def test_any_size_is_resized_as_pillow_would(size, target, fit, orientation):
     assert np.abs(got - np.asarray(expected)).mean() < 2
 
 
-@pytest.mark.parametrize("box", [None, (3.5, 2.25, 40, 30)])
+@pytest.mark.parametrize("box", [(0, 0, 53, 41), (3.5, 2.25, 40, 30)])
 def test_resizing_in_place_gives_the_bytes_of_resizing_copies(monkeypatch, box):
     pixels = np.random.default_rng(0).integers(0, 256, (41, 53, 4), np.uint8)
-    in_place = resize.resize(pixels, (30, 20), box)
-    assert np.array_equal(in_place[..., :3], resize.resize(pixels[..., :3], (30, 20), box))
-    monkeypatch.setattr("PIL.__version__", "99.0.0")
-    assert np.array_equal(in_place, resize.resize(pixels, (30, 20), box))
+    in_place = resize.render(pixels, View(Box(*box), (30, 20))).copy()
+    assert np.array_equal(in_place[..., :3], resize.render(pixels[..., :3], View(Box(*box), (30, 20))))
+    monkeypatch.setattr(resize, "_RESIZER_KNOWS_PILLOW", False)
+    assert np.array_equal(in_place, resize.render(pixels, View(Box(*box), (30, 20))))
 
 
 def test_pillow_stands_in_where_there_is_no_simd_resizer(monkeypatch):
     pixels, box = np.asarray(picture(0, (90, 70))), (3.5, 2, 60, 50.25)
-    fast = resize.resize(pixels, (30, 20), box)
+    fast = resize.render(pixels, View(Box(*box), (30, 20)))
     monkeypatch.setattr(resize, "simd", None)
-    assert np.abs(resize.resize(pixels, (30, 20), box).astype(int) - fast).max() <= 1
+    assert np.abs(resize.render(pixels, View(Box(*box), (30, 20))).astype(int) - fast).max() <= 1
 
 
 @pytest.mark.parametrize(

@@ -166,10 +166,7 @@ class ShardData(LoaderData[UndecodedSample]):
         for start in range(0, len(index), _RECORDS_AT_ONCE):
             rows = index.rows[start : start + _RECORDS_AT_ONCE].tolist()
             locations = [parser.locate(shard, numbers, index.text) for numbers in rows]
-            wanted = [
-                RecordLocation(path, at.record_offset, at.record_length, at.image_offset, at.image_length)
-                for at in locations
-            ]
+            wanted = [_record_at(path, at) for at in locations]
             for location, values in zip(locations, self._output.fetch_fields(wanted, self._schema)):
                 if isinstance(values, FileFault):
                     raise self._unreadable(location, values.value)
@@ -219,7 +216,7 @@ class ShardData(LoaderData[UndecodedSample]):
         index, (data, stored_wh, view, out) = raw.sample_index, image
         factor = stored.shrink_factor(self._encoding, stored_wh, view)
         size_wh = stored.shrunk_size(stored_wh, factor)
-        shrunk_view = view.of_shrunk_source(factor) if factor > 1 else view
+        shrunk_view = view.of_shrunk_source(factor)
         if whole := cache.get(index, factor, size_wh):
             return rendering(whole, shrunk_view, out, filter)
         data = data or self._read_with_retry({index: raw.location})[index].image
@@ -245,12 +242,7 @@ class ShardData(LoaderData[UndecodedSample]):
     def _read_at(self, by_index: dict[int, SampleLocation]) -> dict[int, UndecodedSample]:
         locations = list(by_index.values())
         paths = self._shard_paths(locations)
-        wanted = [
-            RecordLocation(
-                paths[at.shard], at.record_offset, at.record_length, at.image_offset, at.image_length
-            )
-            for at in locations
-        ]
+        wanted = [_record_at(paths[at.shard], at) for at in locations]
         records = self._output.fetch(wanted, images_only=not self._fields.needs_record)
         return {
             index: self._checked(index, by_index[index], record) for index, record in zip(by_index, records)
@@ -289,3 +281,7 @@ def _view_of(location: SampleLocation, verbs: Sequence[ViewVerb], seed: int) -> 
         return view_for(verbs, (location.width, location.height), seed)
     except UsageError as error:
         raise UsageError(f"sample {location.id!r}: {error}") from None
+
+
+def _record_at(path: str, at: SampleLocation) -> RecordLocation:
+    return RecordLocation(path, at.record_offset, at.record_length, at.image_offset, at.image_length)
